@@ -1,0 +1,1 @@
+"""Controllers, in a folder per decision, and the algorithms that they share."""

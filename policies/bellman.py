@@ -1,0 +1,121 @@
+"""Policy iteration and value iteration for a Markov decision process that repeats every `period` days.
+
+With T the Bellman operator over one period, min(Tv - v) and max(Tv - v) bracket the optimal cost per period for any v
+(Odoni, 1969; MacQueen, 1966, with discounting). Both methods stop when that bracket closes, so neither can return a
+policy that has not converged. A discount of 1 means long-run average cost.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from policysim.sim.arrays import Floats, Ints
+from policysim.sim.errors import RunError
+
+Method = Literal["auto", "policy_iteration", "value_iteration"]
+
+TOLERANCE = 1e-7  # of the cost per period
+ROUNDOFF = 1e-12  # of the largest value
+DAMPING = 0.9  # breaks the oscillation of a periodic chain
+MAX_SWEEPS = 200_000
+MAX_EVALUATIONS = 300
+FEW_STATES = 400
+DIRECT_STATES = 2_500
+PATIENCE = 150  # sweeps of value iteration on a large problem, before `auto` turns to policy iteration
+
+
+class Problem(Protocol):
+    period: int
+    size: int
+    discount: float
+
+    def backup(self, phase: int, next_values: Floats, tie: float) -> tuple[Floats, Ints]:
+        """Each state's least cost and its action. A later action must win by more than `tie`."""
+
+    def follow(self, phase: int, actions: Ints) -> tuple[csr_array, Floats]:
+        """The transition matrix and the cost of a day under these actions."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    actions: Ints  # (phase, state)
+    values: Floats  # (phase, state); under average cost, known only up to a constant
+    cost_per_day: float | None  # under average cost
+
+
+def solve(problem: Problem, method: Method = "auto") -> Solution:
+    sweeps_first = {
+        "auto": 0 if problem.size <= FEW_STATES else PATIENCE,
+        "policy_iteration": 0,
+        "value_iteration": MAX_SWEEPS,
+    }[method]
+    values: Floats = np.zeros(problem.size)
+    evaluated = None
+    for sweep in range(min(sweeps_first + MAX_EVALUATIONS, MAX_SWEEPS)):
+        noise = ROUNDOFF * float(np.abs(values).max())
+        by_phase, actions = _sweep(problem, values, noise)
+        change = by_phase[0] - values
+        least, most = change.min(), change.max()
+        if most - least <= TOLERANCE * abs(most) + 10 * problem.period * noise:
+            return _solution(problem, np.array(by_phase), np.array(actions), float(least + most) / 2)
+        # Evaluating the same policy again would only repeat its rounding error, which a plain sweep shrinks.
+        if sweep >= sweeps_first and not np.array_equal(actions, evaluated):  # type: ignore[arg-type]
+            evaluated = actions
+            values = _evaluate([problem.follow(*day) for day in enumerate(actions)], problem.discount, by_phase[0])
+        else:
+            values += DAMPING * change
+        values -= values[0]
+    raise RunError(f"dp did not converge in {sweep + 1:,} sweeps with method = {method!r}. Try another method.")
+
+
+def long_run_share(problem: Problem, actions: Ints, states: Ints) -> float:
+    """The share of days that a policy spends in some states."""
+    inside = np.zeros(problem.size)
+    inside[states] = 1
+    days = [(problem.follow(*day)[0], inside) for day in enumerate(actions)]
+    return float(_evaluate(days, 1.0, np.zeros(problem.size))[0]) / problem.period
+
+
+def _sweep(problem: Problem, values: Floats, tie: float) -> tuple[list[Floats], list[Ints]]:
+    by_phase, actions = [], []
+    for phase in reversed(range(problem.period)):
+        values, best = problem.backup(phase, values, tie)
+        by_phase.append(values)
+        actions.append(best)
+    return by_phase[::-1], actions[::-1]
+
+
+def _evaluate(days: list[tuple[csr_array, Floats]], discount: float, guess: Floats) -> Floats:
+    """Solve v + v[0] = cost + discount x P v over one period, so that v[0] is the cost per period."""
+    size = len(guess)
+    cost = np.zeros(size)
+    for transition, daily_cost in reversed(days):
+        cost = daily_cost + discount * (transition @ cost)
+    # Just under 1 keeps the system regular when a policy splits the states into closed classes.
+    weight = min(discount ** len(days), 1 - 1e-11)
+
+    def left_side(values: Floats) -> Floats:
+        expected = values
+        for transition, _ in reversed(days):
+            expected = transition @ expected
+        return values + values[0] - weight * expected
+
+    if size <= DIRECT_STATES:
+        return np.linalg.solve(left_side(np.eye(size)), cost)
+
+    from scipy.sparse.linalg import LinearOperator, gmres  # slow to import, and seldom needed
+
+    system = LinearOperator((size, size), left_side, dtype=float)
+    # An inexact answer costs only more sweeps: `solve` checks convergence for itself.
+    return gmres(system, cost, guess, rtol=1e-11, restart=int(np.clip(3e7 // size, 10, 400)), maxiter=3)[0]
+
+
+def _solution(problem: Problem, values: Floats, actions: Ints, change: float) -> Solution:
+    days_left = np.arange(problem.period, 0, -1)[:, None]
+    if problem.discount == 1:
+        cost_per_day = change / problem.period
+        return Solution(actions, values - cost_per_day * days_left, cost_per_day)
+    still_to_come = change / (1 - problem.discount**problem.period)
+    return Solution(actions, values + still_to_come * problem.discount**days_left, None)

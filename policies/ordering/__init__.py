@@ -1,0 +1,1 @@
+"""Controllers that decide how much a shop orders tonight."""

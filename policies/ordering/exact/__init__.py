@@ -1,0 +1,1 @@
+"""The shop as a Markov decision process, for the `dp` controller."""

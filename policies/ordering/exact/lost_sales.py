@@ -1,0 +1,186 @@
+"""The lost-sales shop whose orders take two days or more.
+
+The state is tomorrow's shelf x (on hand + due tomorrow), the order p due the day after, and the later ones m:
+
+    W(x, p, m) = cost(x) + min over q of  ordering(q) + discount x E W(p + leftover, m, q)
+
+With z = x + p, the expectation is  sum over d < x of P(d) W(z - d, m, q)  +  P(D >= x) W(z - x, m, q).  For a fixed z
+the sum grows by one term from each x to the next, so a (state, order) pair costs two multiplications whatever the
+range of demand. At 36 hours p is tonight's order, and the state is the position alone.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+from scipy.sparse import csr_array
+
+from policysim.policies.bellman import Problem, Solution
+from policysim.policies.ordering.exact.spaces import Bounds, due_columns, leftover_rows, ordering_costs, transitions
+from policysim.policies.ordering.exact.tuples import Tuples, counts_by_total, ragged
+from policysim.sim.arrays import Floats, Ints
+from policysim.sim.shop.model import ShopModel
+from policysim.sim.shop.outcomes import day_outcomes
+
+
+class LostSalesSpace:
+    """State (x, p, m) is at `starts[x, p]` + the rank of m."""
+
+    def __init__(self, bounds: Bounds, pending: int) -> None:
+        self.bounds, self.pending = bounds, pending
+        self.by_position = pending == 1
+
+    def sizes(self) -> tuple[float, float]:
+        counts = counts_by_total(self.pending, self.bounds.largest_order, self.bounds.top)
+        states, pairs = counts[-2:] @ np.arange(self.bounds.top + 1, 0, -1)
+        return states, pairs
+
+    def problem(self, model: ShopModel, discount: float) -> Problem:
+        return (PositionProblem if self.by_position else PipelineProblem)(self, model, discount)
+
+    @cached_property
+    def later(self) -> Tuples:
+        return Tuples(self.pending - 2, self.bounds.largest_order, self.bounds.top)
+
+    @cached_property
+    def lengths(self) -> Ints:
+        """How many m go with each (x, p)."""
+        room = self.bounds.top - np.add.outer(np.arange(self.bounds.top + 1), np.arange(self.bounds.largest_order + 1))
+        return np.where(room >= 0, self.later.up_to[room.clip(0)], 0)
+
+    @cached_property
+    def starts(self) -> Ints:
+        return self.lengths.cumsum().reshape(self.lengths.shape) - self.lengths
+
+    @cached_property
+    def states(self) -> tuple[Ints, Ints, Ints]:
+        """Each state's x, p and rank of m."""
+        block, rank = ragged(self.lengths.ravel())
+        return *np.divmod(block, self.bounds.largest_order + 1), rank
+
+    def positions(self) -> Ints:
+        if self.by_position:
+            return np.arange(self.bounds.top + 1)
+        shelf, first, rank = self.states
+        return shelf + first + self.later.listed().sum(axis=0)[rank]
+
+    def locate(self, net_stock: Ints, pipeline: Ints) -> Ints:
+        # Anything past the top goes to the full shelf, which orders nothing.
+        fits = net_stock + pipeline.sum(axis=0) <= self.bounds.top
+        shelf = np.where(fits, net_stock + pipeline[0], self.bounds.top)
+        due = np.minimum(pipeline[1:], self.bounds.largest_order) * fits
+        return self.starts[shelf, due[0]] + self.later.rank(due[1:])
+
+    def columns(self) -> dict[str, Ints]:
+        if self.by_position:
+            return {"position": self.positions()}
+        shelf, first, rank = self.states
+        return {"shelf_tomorrow": shelf, **due_columns(np.vstack([first, self.later.listed()[:, rank]]), 2)}
+
+    def floor_binds(self, problem: Problem, solution: Solution) -> bool:
+        return False
+
+
+class LostSalesProblem:
+    def __init__(self, space: LostSalesSpace, model: ShopModel, discount: float) -> None:
+        self.period, self.size, self.discount = model.demand.period, int(space.sizes()[0]), discount
+        self._space = space
+        self._ordering = ordering_costs(model, space.bounds.largest_order)
+        levels = np.arange(space.bounds.top + 1)
+        self._leftover, self._days = [], []
+        for tonight in range(self.period):
+            table = model.demand.on(tonight + 1)
+            outcomes = day_outcomes(model, levels, table)
+            chance = np.pad(table, (0, len(levels)))
+            at_least = np.cumsum(chance[::-1])[::-1]
+            self._leftover.append(outcomes.leftover)
+            cost = outcomes.trading_cost + discount * outcomes.night_cost
+            self._days.append((cost, discount * chance[: len(levels)], discount * at_least[: len(levels)]))
+
+
+class PositionProblem(LostSalesProblem):
+    def backup(self, phase: int, next_values: Floats, tie: float) -> tuple[Floats, Ints]:
+        return _back_up_positions(next_values, *self._days[phase], self._ordering, tie)
+
+    def follow(self, phase: int, actions: Ints) -> tuple[csr_array, Floats]:
+        rows, state = leftover_rows(self._leftover[phase], np.arange(self.size))
+        return transitions(rows, rows.indices + actions[state]), self._days[phase][0] + self._ordering[actions]
+
+
+class PipelineProblem(LostSalesProblem):
+    @cached_property
+    def _newest_first(self) -> Ints:
+        """At `starts[x, q]` + the rank of m, the state whose pipeline is m followed by q."""
+        space = self._space
+        shelf, newest, rank = space.states
+        if space.pending == 2:
+            return np.arange(self.size)
+        later = space.later.listed()
+        # Work out each (q, m) once, on the empty shelf, where all of them fit.
+        count = space.starts[1, 0] if space.bounds.top else self.size
+        pipeline = np.vstack([later[:, rank[:count]], newest[:count]])
+        pair = space.starts[0][newest] + rank
+        return space.starts[shelf, pipeline[0][pair]] + space.later.rank(pipeline[1:])[pair]
+
+    def backup(self, phase: int, next_values: Floats, tie: float) -> tuple[Floats, Ints]:
+        space, source = self._space, next_values.take(self._newest_first)
+        return _back_up_pipelines(source, space.starts, space.lengths, *self._days[phase], self._ordering, tie)
+
+    def follow(self, phase: int, actions: Ints) -> tuple[csr_array, Floats]:
+        shelf, first, rank = self._space.states
+        rows, state = leftover_rows(self._leftover[phase], shelf)
+        places = self._space.starts[rows.indices + first[state], actions[state]] + rank[state]
+        return transitions(rows, self._newest_first[places]), self._days[phase][0][shelf] + self._ordering[actions]
+
+
+@njit(cache=True)
+def _back_up_positions(
+    next_values: Floats, cost: Floats, chance: Floats, at_least: Floats, ordering: Floats, tie: float
+) -> tuple[Floats, Ints]:
+    size = next_values.size
+    values, orders = np.empty(size), np.empty(size, np.int32)
+    sums = np.zeros(size)  # by z
+    for shelf in range(size):
+        best, best_order = np.inf, 0
+        for order in range(size - shelf):
+            if order < ordering.size:
+                option = ordering[order] + sums[shelf + order] + at_least[shelf] * next_values[order]
+                if option < best - tie:
+                    best, best_order = option, order
+            sums[shelf + order] += chance[shelf] * next_values[order]
+        values[shelf], orders[shelf] = cost[shelf] + best, best_order
+    return values, orders
+
+
+@njit(cache=True)
+def _back_up_pipelines(
+    source: Floats,
+    starts: Ints,
+    lengths: Ints,
+    cost: Floats,
+    chance: Floats,
+    at_least: Floats,
+    ordering: Floats,
+    tie: float,
+) -> tuple[Floats, Ints]:
+    top, largest = starts.shape[0] - 1, starts.shape[1] - 1
+    values, orders = np.full(source.size, np.inf), np.empty(source.size, np.int32)
+    sums = np.empty(lengths[0, 0])
+    # Unsigned indices spare the test for negative ones, which would stop the loops over m from vectorising.
+    for z in range(top + 1):
+        for order in range(min(largest, top - z) + 1):
+            count = np.uint64(lengths[z, order])
+            sums[:count] = 0
+            for shelf in range(z + 1):
+                first, read, weight = z - shelf, np.uint64(starts[z - shelf, order]), chance[shelf]
+                if first > largest:
+                    for m in range(count):
+                        sums[m] += weight * source[read + m]
+                    continue
+                write, today, sold_out = np.uint64(starts[shelf, first]), cost[shelf] + ordering[order], at_least[shelf]
+                for m in range(count):
+                    option = today + sums[m] + sold_out * source[read + m]
+                    sums[m] += weight * source[read + m]
+                    if option < values[write + m] - tie:
+                        values[write + m], orders[write + m] = option, order
+    return values, orders

@@ -1,0 +1,122 @@
+"""Choose the states to solve for: their bounds, and the lot in which units are counted."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from policysim.policies.bellman import Solution
+from policysim.policies.ordering.exact.grid import GridSpace
+from policysim.policies.ordering.exact.lost_sales import LostSalesSpace
+from policysim.policies.ordering.exact.spaces import Bounds, Space
+from policysim.sim.schema import BadKey
+from policysim.sim.shop.model import UNLIMITED, ShopModel
+
+# Each over a whole week, where demand has a weekday pattern.
+MAX_STATES = 25_000_000
+MAX_PAIRS = 2_000_000_000
+MAX_OUTCOMES = 25_000_000  # (stock level, demand) pairs
+QUICK = 0.025  # of those limits: a few seconds at most
+INSTANT = 0.002
+LOTS_PER_DEVIATION = 3  # any coarser, and lots would blur a day's demand
+SLACK = 1.25  # around the economic order quantity
+
+
+def in_lots(model: ShopModel, lot: int) -> ShopModel:
+    if lot == 1:
+        return model
+    return replace(
+        model,
+        demands=(model.demand.in_lots(lot),),
+        holding_cost=model.holding_cost * lot,
+        shortage_cost=model.shortage_cost * lot,
+        unit_cost=model.unit_cost * lot,
+        capacity=UNLIMITED if model.capacity == UNLIMITED else model.capacity // lot,
+    )
+
+
+def choose_lot(model: ShopModel, discount: float) -> int:
+    """The finest lot that solves quickly or, if none does, the coarsest that is still accurate."""
+    lot = max(int(np.sqrt(model.demand.variances).mean() / LOTS_PER_DEVIATION), 1)
+    lot = max(min(lot, model.capacity // 100), 1)
+    while lot > 1:
+        finer = lot * 2 // 3
+        coarse = in_lots(model, finer)
+        if load(coarse, first_space(coarse, discount)) > QUICK:
+            break
+        lot = finer
+    return lot
+
+
+def load(model: ShopModel, space: Space) -> float:
+    """The share of the tightest limit that solving would take."""
+    bounds, period = space.bounds, model.demand.period
+    widest = max(np.count_nonzero(table > 1e-18) for table in model.demand.tables)
+    if model.backorders and space.by_position:
+        widest *= math.sqrt(model.lead_days)
+    outcomes = (bounds.top - bounds.lowest + 1) * widest * period / MAX_OUTCOMES
+    states, pairs = space.sizes()
+    return max(outcomes, states * period / MAX_STATES, pairs * period / MAX_PAIRS)
+
+
+def refuse_if_too_large(model: ShopModel, space: Space) -> None:
+    if load(model, space) > 1:
+        states, pairs = (size * model.demand.period for size in space.sizes())
+        raise BadKey(
+            "kind",
+            f"too large for exact dp: {_count(states)} states and {_count(pairs)} choices of order, with stock up to "
+            f"{space.bounds.top:,} (the limits are {MAX_STATES:,} and {MAX_PAIRS:,}, less when demand varies widely). "
+            "Shops this large are a job for approximate DP (adp), which is not in this release: use a tuned "
+            "capped_base_stock or min_max, or set a coarser `lot`.",
+        )
+
+
+def first_space(model: ShopModel, discount: float) -> Space:
+    """Bounds from newsvendor fractiles, which hold for certain when there is no order cost (Morton, 1971)."""
+    demand, batch = model.demand, math.ceil(SLACK * model.economic_order)
+    overage = model.holding_cost * (1 if model.backorders else discount)
+    fractile = model.shortage_cost / (model.shortage_cost + overage) if model.shortage_cost else 0.0
+    spare = batch + 2 if model.order_cost else 0
+    top = min(demand.most_over(model.lead_days, fractile + 1e-12) + spare, model.capacity)
+    if model.backorders:
+        lowest = -2 - math.ceil(batch * (1 - fractile))
+        peak = demand.most_over(model.lead_days, 1 - 1e-6)
+        if model.capacity >= max(top + 1, peak + spare):
+            return space_for(model, Bounds(lowest, top, 0), capped=False)
+        return space_for(model, Bounds(lowest - peak, model.capacity, model.capacity), capped=True)
+    whole = space_for(model, Bounds(0, model.capacity, model.capacity), capped=False)
+    if model.capacity < 10_000 and demand.means.any() and load(model, whole) <= INSTANT:
+        return whole  # the table then covers every state that the shop can be in
+    largest_order = top if model.lead_days <= 2 else min(demand.most_over(1, fractile + 1e-12) + spare, top)
+    return space_for(model, Bounds(0, top, largest_order), capped=False)
+
+
+def space_for(model: ShopModel, bounds: Bounds, capped: bool) -> Space:
+    pending = model.lead_days - 1
+    if capped:
+        return GridSpace(bounds, pending, model.capacity)
+    return GridSpace(bounds, 0) if model.backorders or pending == 0 else LostSalesSpace(bounds, pending)
+
+
+def is_capped(space: Space) -> bool:
+    return isinstance(space, GridSpace) and space.capacity != UNLIMITED
+
+
+def widened(model: ShopModel, space: Space, solution: Solution, floor_binds: bool) -> Space | None:
+    """A larger space if the solution presses against a bound that is ours and not the shop's."""
+    bounds = space.bounds
+    lowest, top, largest_order = bounds.lowest * (2 if floor_binds else 1), bounds.top, bounds.largest_order
+    if model.order_cost and not is_capped(space):
+        orders = solution.actions
+        if np.any((orders > 0) & (orders + space.positions() >= top)):
+            top = min(top * 3 // 2 + 1, model.capacity)
+        if space.by_position:
+            largest_order = largest_order and top
+        elif orders.max() >= largest_order:
+            largest_order = min(largest_order * 3 // 2 + 1, top)
+    wider = Bounds(lowest, top, largest_order)
+    return None if wider == bounds else space_for(model, wider, is_capped(space))
+
+
+def _count(number: float) -> str:
+    return f"{number:,.0f}" if number < 1e12 else f"{number:.1e}" if number < 1e100 else "over 1e100"

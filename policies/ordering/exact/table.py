@@ -1,0 +1,55 @@
+"""A solved shop as a look-up table."""
+
+import numpy as np
+
+from policysim.policies.ordering.exact.policy import Solved
+from policysim.policies.ordering.exact.tuples import ragged
+from policysim.sim.arrays import Array, Floats, Ints
+from policysim.sim.clock import WEEKDAYS, weekday_of
+from policysim.sim.shop.outcomes import day_outcomes, night_cost
+
+MAX_SPELLED_OUT = 3_000_000  # rows; beyond it, a 36-hour table is left by position
+
+
+def lookup_table(solved: Solved, discount: float) -> dict[str, Array]:
+    """Under average cost, `cost_to_go` is relative to the first row with nothing on hand, on order or owed."""
+    columns, states, sunk = _rows(solved, discount)
+    period = len(solved.solution.actions)
+    phases = [(weekday + 1) % period for weekday in range(period)]  # Monday first
+    cost_to_go = np.concatenate([solved.solution.values[phase, states] + sunk[phase] for phase in phases])
+    if discount == 1:
+        cost_to_go -= cost_to_go[np.flatnonzero(~np.any(list(columns.values()), axis=0))[0]]
+    table = {name: np.tile(column.astype(np.int64), period) * solved.lot for name, column in columns.items()}
+    if period > 1:
+        table = {"weekday": np.repeat([WEEKDAYS[weekday_of(phase)] for phase in phases], len(states)), **table}
+    orders = np.concatenate([solved.solution.actions[phase, states] for phase in phases])
+    return {**table, "order": orders.astype(np.int64) * solved.lot, "cost_to_go": cost_to_go}
+
+
+def _rows(solved: Solved, discount: float) -> tuple[dict[str, Ints], Ints, list[Floats]]:
+    """The columns that name each row, its state, and by phase the cost that tonight's order cannot change."""
+    model, space = solved.model, solved.space
+    columns, period = space.columns(), model.demand.period
+    positions = space.positions()
+    if "on_hand" in columns:
+        net_stock = columns["on_hand"] - columns["backorders"]
+        states = np.flatnonzero(positions + columns["backorders"] <= model.capacity)
+        if model.lead_days == 2:
+            columns["on_order"] = columns.pop("due_in_1_day")
+        sunk = night_cost(model, net_stock[states])
+        return {name: column[states] for name, column in columns.items()}, states, [sunk] * period
+    if model.lead_days > 2 or (model.lead_days == 2 and period * len(positions) ** 2 / 2 > MAX_SPELLED_OUT):
+        return columns, np.arange(len(positions)), [np.zeros(1)] * period
+
+    level, on_order = ragged(np.arange(len(positions), 0, -1) if model.lead_days == 2 else np.ones_like(positions))
+    net_stock, states = positions[level], level + on_order
+    columns = {"on_hand": net_stock.clip(0)}
+    sunk_by_phase = [night_cost(model, positions)[level]] * period
+    if model.backorders:
+        columns["backorders"] = (-net_stock).clip(0)
+    if model.lead_days == 2:
+        columns["on_order"] = on_order
+    if model.backorders and model.lead_days == 2:
+        tomorrow = [day_outcomes(model, positions, model.demand.on(phase + 1)).night_cost for phase in range(period)]
+        sunk_by_phase = [sunk_by_phase[0] + discount * cost[states] for cost in tomorrow]
+    return columns, states, sunk_by_phase

@@ -1,0 +1,86 @@
+"""Steer a solver towards the service limits, by raising the cost that it is told of whatever they limit."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from policysim.policies.plans import Brief
+from policysim.sim.arrays import Floats
+from policysim.sim.shop.model import ShopModel
+
+Solved = TypeVar("Solved")
+
+LEVERS = {
+    ("fill_rate", "min"): "shortage_cost",
+    ("served_per_day", "min"): "shortage_cost",
+    ("short_per_day", "max"): "shortage_cost",
+    ("stockouts_per_day", "max"): "shortage_cost",
+    ("mean_backorders", "max"): "shortage_cost",
+    ("shortage_cost_per_day", "max"): "shortage_cost",
+    ("mean_on_hand", "max"): "holding_cost",
+    ("holding_cost_per_day", "max"): "holding_cost",
+    ("orders_per_day", "max"): "order_cost",
+    ("order_cost_per_day", "max"): "order_cost",
+}
+RAISES = 9  # each four times the last
+CLOSE_ENOUGH = 1.01  # between a price that fails and one that works
+PASSES = 4  # over the levers, since meeting one limit can break another
+
+
+def priced(
+    brief: Brief, solve: Callable[[ShopModel], Solved], misses: Callable[[Solved], Floats]
+) -> tuple[Solved, dict[str, float]]:
+    """The solution at the lowest prices that meet the limits, and those prices. Failing that, the unpriced one."""
+    unpriced = solve(brief.model)
+    levers = [LEVERS.get((limit.metric.name, limit.side)) for limit in brief.limits]
+
+    def failing(solved: Solved) -> set[str]:
+        return {lever for lever, miss in zip(levers, misses(solved), strict=True) if lever and miss > 0}
+
+    def attempt(prices: dict[str, float]) -> tuple[Solved, set[str]]:
+        solved = solve(replace(brief.model, **prices))
+        return solved, failing(solved)
+
+    prices: dict[str, float] = {}
+    solved, failed = unpriced, failing(unpriced) if any(levers) else set()
+    for _ in range(PASSES * len(set(levers))):
+        if not failed:
+            break
+        lever = min(failed)
+        too_low = prices.get(lever, getattr(brief.model, lever))
+        found = _lowest_price(lever, too_low, _typical_cost(brief.model), prices, attempt)
+        if found is None:
+            break
+        prices[lever], solved, failed = found
+    return (unpriced, {}) if failed else (solved, prices)
+
+
+def _lowest_price(
+    lever: str,
+    too_low: float,
+    typical: float,
+    others: dict[str, float],
+    attempt: Callable[[dict[str, float]], tuple[Solved, set[str]]],
+) -> tuple[float, Solved, set[str]] | None:
+    too_low = too_low or typical / 16
+    for _ in range(RAISES):
+        enough = 4 * too_low
+        result = attempt({**others, lever: enough})
+        if lever not in result[1]:
+            break
+        too_low = enough
+    else:
+        return None
+    while enough > CLOSE_ENOUGH * too_low:
+        middle = math.sqrt(too_low * enough)
+        tried = attempt({**others, lever: middle})
+        if lever in tried[1]:
+            too_low = middle
+        else:
+            enough, result = middle, tried
+    return enough, *result
+
+
+def _typical_cost(model: ShopModel) -> float:
+    return model.holding_cost or model.shortage_cost or 1.0

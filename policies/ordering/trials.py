@@ -1,0 +1,59 @@
+"""Try controllers on the tuning stream, against the cost and the service limits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from policysim.policies.plans import Brief
+from policysim.sim.arrays import Floats, Ints
+from policysim.sim.decisions import Controller
+from policysim.sim.estimates import contributions, mean_and_error
+from policysim.sim.lanes import Lanes
+from policysim.sim.metrics import COST
+from policysim.sim.shop.model import ShopModel
+from policysim.sim.streams import Purpose, Streams
+from policysim.sim.world import World
+
+TRIAL_DAYS = 200_000  # per candidate
+ROUGH_REPLICATIONS = 16
+MARGIN = 3.0  # standard errors inside a limit, so that the evaluation's own draws meet it too
+
+
+@dataclass(frozen=True)
+class Trial:
+    cost: Floats  # by candidate
+    misses: Floats  # (limit, candidate): how far beyond the limit, or 0
+
+
+def try_out(
+    brief: Brief,
+    controller: Callable[[Lanes], Controller],
+    candidates: int = 1,
+    opening_range: tuple[Ints | int, Ints | int] = (0, 0),
+    rough: bool = False,
+) -> Trial:
+    """Candidates are items with one id, so all meet the same demand.
+
+    Opening stock is spread over `opening_range`. Replications then start at every point of an order cycle, and no
+    candidate gains from where its last order happens to fall.
+    """
+    model: ShopModel = brief.model
+    days = 7 * int(max(52, 12 * model.cycle_days / 7))
+    full = max(TRIAL_DAYS // days, 2 * ROUGH_REPLICATIONS)
+    replications = ROUGH_REPLICATIONS if rough else full
+    lanes = Lanes(np.arange(replications), np.repeat(model.items, candidates))
+    least, most = opening_range
+    opening = least + (most - least) * (lanes.replications[:, None] + 0.5) / replications
+    world = World(
+        {"shop": replace(model, opening_stock=np.rint(opening).clip(0, model.capacity))},
+        lanes,
+        Streams(brief.seed, Purpose.TUNING),
+        {"ordering": controller(lanes)},
+    )
+    measured = world.measure(model.settling_days, days)
+    misses = np.zeros((len(brief.limits), candidates))
+    for miss, limit in zip(misses, brief.limits, strict=True):
+        estimate, error = mean_and_error(contributions(limit.metric, measured))
+        miss[:] = np.maximum(limit.excess(estimate) + MARGIN * error * np.sqrt(replications / full), 0)
+    return Trial(measured[COST.name].mean(axis=0), misses)

@@ -1,0 +1,66 @@
+"""What a controller is told, and what it hands back for evaluation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, Literal, Protocol
+
+from policysim.policies.options import Options
+from policysim.sim.arrays import Array
+from policysim.sim.decisions import Controller
+from policysim.sim.lanes import Lanes
+from policysim.sim.metrics import Metric
+from policysim.sim.streams import Stream
+
+
+@dataclass(frozen=True)
+class Limit:
+    """One side of a service requirement."""
+
+    metric: Metric
+    side: Literal["min", "max"]
+    value: float
+
+    def excess(self, estimate: Any) -> Any:
+        """How far beyond the limit an estimate lies; negative when it is within."""
+        return self.value - estimate if self.side == "min" else estimate - self.value
+
+
+@dataclass(frozen=True)
+class Brief:
+    model: Any  # the assumed model of the controller's stage
+    seed: int = 0
+    limits: tuple[Limit, ...] = ()
+    files: Mapping[str, bytes] = field(default_factory=dict)  # a user's code, by the name given in the scenario
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Plain arrays and JSON values: all that is needed to start a controller."""
+
+    description: str
+    origin: Literal["given", "tuned", "solved"]
+    settings: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, Array] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+class Implementation(Protocol):
+    """A controller's module."""
+
+    FEATURES: frozenset[str]
+
+    def check(self, options: Any, brief: Brief) -> None:
+        """Quickly raise `BadKey` for what cannot work on this model."""
+
+    def prepare(self, options: Any, brief: Brief) -> Plan: ...
+
+    def start(self, options: Any, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+        """A fresh controller. `stream` is the policy's own."""
+
+    def tabulate(self, options: Any, brief: Brief) -> tuple[Plan, dict[str, Array]]:
+        """The policy as the columns of a look-up table."""
+
+
+def implementation(options: Options) -> Implementation:
+    return import_module(options.module)

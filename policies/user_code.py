@@ -1,0 +1,89 @@
+"""Run a user's function or class from its source text."""
+
+import copy
+import inspect
+import shutil
+import sys
+import tempfile
+import traceback
+import types
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PurePath
+from typing import Any
+
+from policysim.policies.options import UserOptions
+from policysim.sim.schema import BadKey, suggestion
+
+MODULE = "policysim_user_code"
+
+
+class UserCode:
+    """A fresh copy of the user's files, so that no block of replications sees what another left in a global.
+
+    They are written to a private folder, side by side, where they can import and read each other.
+    """
+
+    def __init__(self, options: UserOptions, files: Mapping[str, bytes]) -> None:
+        self._options = options
+        self._folder = Path(tempfile.mkdtemp(prefix="policysim-"))
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._modules: dict[str, types.ModuleType] = {}
+        for name, content in files.items():
+            (self._folder / PurePath(name).name).write_bytes(content)
+
+    def load(self) -> Callable[..., Any]:
+        """The function or class, checked against its options."""
+        options = self._options
+        path = self._folder / PurePath(options.file).name
+        module = self._modules[MODULE] = types.ModuleType(MODULE)
+        module.__file__ = str(path)
+        try:
+            with self.importable():
+                exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+        except (Exception, SystemExit) as error:
+            hint = " List your own modules and data in `uses`." if isinstance(error, ImportError | OSError) else ""
+            raise BadKey("kind", f"{self.explain(error)}.{hint}") from error
+        target = getattr(module, options.name, None)
+        if not callable(target):
+            names = [name for name, value in vars(module).items() if getattr(value, "__module__", None) == MODULE]
+            raise BadKey("kind", f"{options.file} defines no {options.name!r}. {suggestion(options.name, names)}")
+        is_class = inspect.isclass(target)
+        if is_class and "__call__" not in dir(target):
+            raise BadKey("kind", f"class {options.name} needs a __call__ method that takes the observation.")
+        try:
+            inspect.signature(target).bind(*([] if is_class else [None]), **self._keywords())
+        except TypeError as error:
+            raise BadKey("kind", f"the options do not fit {options.name}: {error}.") from error
+        return target
+
+    def instantiate(self, target: Callable[..., Any]) -> Callable[[Any], Any]:
+        return target(**self._keywords()) if inspect.isclass(target) else partial(target, **self._keywords())
+
+    @contextmanager
+    def importable(self) -> Iterator[None]:
+        """Let the user's files import each other, and nobody else."""
+        siblings = [MODULE, *(PurePath(name).stem for name in self._options.uses if name.endswith(".py"))]
+        displaced = {name: sys.modules.pop(name) for name in siblings if name in sys.modules}
+        sys.modules.update(self._modules)
+        sys.path.insert(0, str(self._folder))
+        try:
+            yield
+        finally:
+            sys.path.remove(str(self._folder))
+            self._modules = {name: sys.modules.pop(name) for name in siblings if name in sys.modules}
+            sys.modules.update(displaced)
+
+    def explain(self, error: BaseException) -> str:
+        """The error, and the deepest line of the user's that led to it."""
+        places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+        if isinstance(error, SyntaxError):
+            places.append((error.filename or "", error.lineno))
+        own = [f"{Path(file).name}, line {line}" for file, line in places if Path(file).parent == self._folder]
+        message = error.msg if isinstance(error, SyntaxError) else str(error).replace(f"{self._folder}/", "")
+        return f"{own[-1] if own else self._options.file}: {type(error).__name__}: {message}"
+
+    def _keywords(self) -> dict[str, Any]:
+        return copy.deepcopy(self._options.model_extra or {})

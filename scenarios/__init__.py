@@ -1,0 +1,1 @@
+"""Scenario files, users' data, and the studies that run them."""

@@ -1,0 +1,1 @@
+"""Prepare, evaluate, store and compare the policies of a scenario."""

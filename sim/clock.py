@@ -1,0 +1,39 @@
+"""The calendar that all stages share.
+
+Time is in hours since midnight on day 0, a Sunday. A run starts at 18:00 that evening, so day 1 is a Monday, and
+n days end at 18:00 on day n.
+"""
+
+from enum import IntEnum
+
+import simpy
+
+HOURS_PER_DAY = 24
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+DELIVERY_HOUR, OPENING_HOUR, EVENING_HOUR = 6, 8, 18
+
+
+class Phase(IntEnum):
+    """The order of events that fall at the same time. SimPy's own priorities, 0 and 1, come first."""
+
+    RECEIVE = 2
+    SELL = 3
+    ORDER = 4
+
+
+def time_of(day: int, hour: float) -> float:
+    return day * HOURS_PER_DAY + hour
+
+
+def weekday_of(day: int) -> int:
+    """0 for Monday to 6 for Sunday."""
+    return (day - 1) % 7
+
+
+class At(simpy.Event):
+    """A timeout that takes its turn by phase, where SimPy's would take it by when it was created."""
+
+    def __init__(self, env: simpy.Environment, day: int, hour: float, phase: Phase) -> None:
+        super().__init__(env)
+        self._ok, self._value = True, None
+        env.schedule(self, simpy.events.EventPriority(phase), time_of(day, hour) - env.now)

@@ -1,0 +1,59 @@
+"""The one place where quantities are counted and turned into money."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from policysim.sim.arrays import Floats, Ints
+from policysim.sim.lanes import Lanes
+
+CARRY_AT = 1 << 30
+
+
+class Ledger:
+    """Whole-number counters per lane, and the price of each in a named cost component.
+
+    Counting in integers makes totals exact, whatever the block. The running counters are 32 bits wide, which is
+    twice as fast. A phase adds less than CARRY_AT to each and reports how high they stand, so they are carried
+    into 64-bit totals before they can overflow.
+    """
+
+    def __init__(self, lanes: Lanes) -> None:
+        self.lanes = lanes
+        self._running: dict[str, Ints] = {}
+        self._carried: dict[str, Ints] = {}
+        self._prices: dict[str, list[tuple[str, ArrayLike]]] = {}
+
+    def counter(self, name: str) -> Ints:
+        """The running counter, for a phase to add to in place."""
+        if name not in self._running:
+            self._running[name] = np.zeros(self.lanes.size, np.int32)
+        return self._running[name]
+
+    def guard(self, highest: int) -> None:
+        if highest >= CARRY_AT:
+            for name, running in self._running.items():
+                self._carried[name] = self.total(name).reshape(-1)
+                running.fill(0)
+
+    def price(self, component: str, counter: str, per_unit: ArrayLike) -> None:
+        self._prices.setdefault(component, []).append((counter, per_unit))
+
+    def clear(self) -> None:
+        self._carried.clear()
+        for running in self._running.values():
+            running.fill(0)
+
+    def total(self, name: str) -> Ints:
+        """Shaped (replication, item)."""
+        return np.add(self._running[name], self._carried.get(name, 0), dtype=np.int64).reshape(self.lanes.shape)
+
+    def cost(self, component: str) -> Floats:
+        """Shaped (replication, item)."""
+        money = np.zeros(self.lanes.shape)
+        for counter, per_unit in self._prices[component]:
+            if np.any(per_unit):
+                money += self.total(counter) * np.asarray(per_unit, float)
+        return money
+
+    def costs(self) -> dict[str, Floats]:
+        return {component: self.cost(component) for component in self._prices}

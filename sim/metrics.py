@@ -1,0 +1,40 @@
+"""What a metric means, so that statistics and reports need not know the model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A "mean" is measured once per replication. A "ratio" divides the totals of the two metrics in `of`.
+
+    A "quantile" or "tail_mean" describes the replications of the metric in `of` at or beyond `level`.
+    """
+
+    name: str
+    label: str
+    unit: str  # "money" and "share" are formatted as such
+    better: Literal["lower", "higher"] | None = None
+    kind: Literal["mean", "ratio", "quantile", "tail_mean"] = "mean"
+    of: tuple[str, ...] = ()
+    level: float = 0.0
+    role: Literal["component", "service"] | None = None
+
+    @property
+    def per_replication(self) -> bool:
+        return self.kind in ("mean", "ratio")
+
+
+COST = Metric("cost_per_day", "Cost per day", "money", "lower")
+COST_TAIL = (
+    Metric("cost_p95", "Cost per day, 95th percentile", "money", "lower", "quantile", (COST.name,), 0.95),
+    Metric("cost_cvar95", "Cost per day, mean of the worst 5%", "money", "lower", "tail_mean", (COST.name,), 0.95),
+)
+
+
+def component_name(component: str) -> str:
+    return f"{component}_cost_per_day"
+
+
+def component(name: str) -> Metric:
+    return Metric(component_name(name), name.capitalize(), "money", "lower", role="component")

@@ -1,0 +1,45 @@
+"""The base of every table in a scenario file. Schema modules import no numeric library."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Whole = Annotated[int, BeforeValidator(_whole)]
+Money = Annotated[float, Field(ge=0, le=1e12)]
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The mend for a name that is not among the choices."""
+    names = list(choices)
+    close = get_close_matches(word.lower(), names, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(names)}."
+
+
+class BadKey(ValueError):
+    """Raised by a table's validator to blame one of its keys."""
+
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(problem)
+        self.key = key
+
+
+class Table(BaseModel):
+    """Strictly typed, immutable, and closed to unknown keys."""
+
+    model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict) and cls.model_config["extra"] == "forbid":
+            for key in given:
+                if key not in cls.model_fields:
+                    raise BadKey(str(key), f"unknown key. {suggestion(str(key), cls.model_fields)}")
+        return given

@@ -1,0 +1,105 @@
+"""Daily demand as tables of probabilities. The sampler and the solvers read the same tables."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from policysim.sim.arrays import Floats
+from policysim.sim.clock import weekday_of
+from policysim.sim.errors import InputError
+from policysim.sim.shop.parameters import GeometricDemand, NegativeBinomialDemand, StatedDemand, TableDemand
+
+TAIL = 1e-13  # the probability left off the end of an unbounded family
+FFT_NOISE = 1e-13
+MAX_TABLE = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """`tables[weekday][units]`; a single table serves every day."""
+
+    tables: tuple[Floats, ...]
+
+    @property
+    def period(self) -> int:
+        return len(self.tables)
+
+    @property
+    def means(self) -> Floats:
+        return np.array([mean_of(table) for table in self.tables])
+
+    @property
+    def variances(self) -> Floats:
+        return np.array([table @ (np.arange(len(table)) - mean_of(table)) ** 2 for table in self.tables])
+
+    def on(self, day: int) -> Floats:
+        return self.tables[weekday_of(day) % self.period]
+
+    def over(self, first_day: int, days: int) -> Floats:
+        """The distribution of total demand on consecutive days."""
+        if days == 1:
+            return self.on(first_day)
+        repeats = np.bincount([weekday_of(first_day + day) % self.period for day in range(days)], minlength=self.period)
+        longest = max(map(len, self.tables))
+        reach = repeats @ self.means + 12 * math.sqrt(repeats @ self.variances) + 3 * longest
+        length = 1 << int(min(reach, days * longest)).bit_length()
+        spectra = [np.fft.rfft(table, length) ** times for table, times in zip(self.tables, repeats, strict=True)]
+        total = np.fft.irfft(np.prod(spectra, axis=0), length)
+        return _trimmed(np.where(total > FFT_NOISE * total.max(), total, 0))
+
+    def most_over(self, days: int, level: float) -> int:
+        """The quantile of total demand on consecutive days, at the busiest part of the week."""
+        return max(quantile_of(self.over(first, days), level) for first in range(self.period))
+
+    def in_lots(self, lot: int) -> "Demand":
+        return self if lot == 1 else Demand(tuple(scaled(table, 1 / lot) for table in self.tables))
+
+
+def mean_of(table: Floats) -> float:
+    return float(table @ np.arange(len(table)))
+
+
+def quantile_of(table: Floats, level: float) -> int:
+    return min(int(np.searchsorted(np.cumsum(table), level)), len(table) - 1)
+
+
+def counts_table(mean: float, dispersion: float) -> Floats:
+    """Variance = mean + dispersion x mean^2: Poisson at 0, geometric at 1, negative binomial in general."""
+    if mean == 0:
+        return np.ones(1)
+    spread = math.sqrt(mean + dispersion * mean**2)
+    length = int(mean + 9 * spread + 32 * (1 + dispersion * mean))  # past the tail of any member of the family
+    if length > MAX_TABLE:
+        raise InputError(
+            f"shop.demand: a day's demand could pass {MAX_TABLE:,} units. Count in larger units, such as cases."
+        )
+    units = np.arange(length)
+    log_ratios = np.log(mean * (1 + dispersion * units) / ((1 + dispersion * mean) * (units + 1)))
+    log_table = np.concatenate([[0.0], np.cumsum(log_ratios)])
+    return _trimmed(np.exp(log_table - log_table.max()))
+
+
+def scaled(table: Floats, factor: float) -> Floats:
+    """Multiply demand by a factor. A fraction is split between its neighbours, which keeps the mean exact."""
+    whole, fraction = np.divmod(np.arange(len(table)) * factor, 1)
+    below, length = whole.astype(int), int(whole[-1]) + 2
+    return _trimmed(np.bincount(below, table * (1 - fraction), length) + np.bincount(below + 1, table * fraction))
+
+
+def stated_demand(stated: StatedDemand) -> Demand:
+    weights = np.array(stated.weekdays or [1.0])
+    factors = np.ones(1) if np.ptp(weights) == 0 else weights / weights.mean()
+    if isinstance(stated, TableDemand):
+        table = np.bincount(stated.values or range(len(stated.probabilities)), stated.probabilities)
+        return Demand(tuple(scaled(table, factor) for factor in factors))
+    dispersion = 1.0 if isinstance(stated, GeometricDemand) else 0.0
+    if isinstance(stated, NegativeBinomialDemand) and stated.mean > 0:
+        dispersion = (stated.variance - stated.mean) / stated.mean / stated.mean
+    return Demand(tuple(counts_table(stated.mean * factor, dispersion) for factor in factors))
+
+
+def _trimmed(weights: Floats) -> Floats:
+    at_least = np.cumsum(weights[::-1])[::-1]
+    kept = weights[: np.count_nonzero(at_least > TAIL * at_least[0])]
+    return kept / kept.sum()

@@ -1,0 +1,30 @@
+"""A day-by-day record of a few lanes, for traces and pictures."""
+
+import numpy as np
+
+from policysim.sim.arrays import Ints
+from policysim.sim.clock import Phase
+from policysim.sim.shop.state import ShopState
+
+
+class Diary:
+    """A shop's watcher. Entry d covers the order on the evening of day d and the trading on day d + 1."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, list[Ints]] = {}
+
+    def __call__(self, phase: Phase, day: int, units: Ints, state: ShopState) -> None:
+        if phase == Phase.ORDER:
+            self._note(
+                net_stock=state.net_stock, position=state.position - units, order=units, delivery=state.arriving(day + 1)
+            )
+        else:
+            self._note(demand=units, sales=state.sales, closing_stock=state.net_stock)
+
+    def _note(self, **arrays: Ints) -> None:
+        for name, array in arrays.items():
+            self._entries.setdefault(name, []).append(array.copy())
+
+    def __getitem__(self, name: str) -> Ints:
+        """Shaped (entry, lane)."""
+        return np.array(self._entries[name])

@@ -1,0 +1,127 @@
+"""The shop's dynamics, written once. The simulator applies them to lanes, and the solvers to grids of states.
+
+Every result is cast back to 32 bits: Numba would widen it, and the loops would run at half the speed.
+"""
+
+import numpy as np
+from numba import int32, njit
+
+from policysim.sim.arrays import Array, Ints
+from policysim.sim.errors import DecisionError
+from policysim.sim.ledger import Ledger
+from policysim.sim.shop.model import ShopModel
+from policysim.sim.shop.parameters import MAX_UNITS
+from policysim.sim.shop.state import ShopState
+
+
+class Phases:
+    def __init__(self, model: ShopModel, state: ShopState, ledger: Ledger) -> None:
+        self._state, self._ledger = state, ledger
+        self._capacity = ledger.lanes.spread(model.capacity)
+        self._backorders = ledger.lanes.spread(model.backorders, np.bool_)
+        self._accepted = np.zeros_like(state.position)
+        self._night = tuple(map(ledger.counter, ("held", "owed")))
+        self._order = tuple(map(ledger.counter, ("orders", "ordered", "cut")))
+        self._trade = tuple(map(ledger.counter, ("served", "short", "stockouts")))
+
+        lost = np.logical_not(model.backorders)
+        ledger.price("holding", "held", model.holding_cost)
+        ledger.price("shortage", "owed", model.shortage_cost)
+        ledger.price("shortage", "short", model.shortage_cost * lost)
+        ledger.price("order", "orders", model.order_cost)
+        # Goods are charged as they are sold. Charged as they are ordered, stock bought in the warm-up would be free.
+        ledger.price("goods", "served", model.unit_cost)
+        ledger.price("goods", "short", model.unit_cost * model.backorders)
+
+    def count_stock(self) -> None:
+        """18:00: a night's holding, and a night's wait for each backorder."""
+        self._ledger.guard(_count_stock(self._state.net_stock, *self._night))
+
+    def place_order(self, day: int, wanted: Ints) -> Ints:
+        """18:00: cut the order to the capacity and return it, in an array that the next order reuses."""
+        state = self._state
+        highest, largest = _place_order(
+            state.net_stock, state.position, self._capacity, wanted, self._accepted, *self._order
+        )
+        if largest > MAX_UNITS:
+            owed = np.maximum(-state.net_stock, 0)
+            lane = int(np.maximum(state.position + owed, owed).argmax())
+            raise DecisionError(
+                f"replication {self._ledger.lanes.replication_of(lane)}, day {day}: stock or backorders passed the "
+                f"limit of {MAX_UNITS:,} units. Check the rule, or count in larger units."
+            )
+        self._ledger.guard(highest)
+        return self._accepted
+
+    def receive(self, day: int) -> None:
+        """06:00: what is due goes to backorders first, then to the shelf."""
+        _receive(self._state.net_stock, self._state.arriving(day))
+
+    def sell(self, demand: Ints) -> None:
+        """08:00 to 18:00: demand beyond the shelf is lost or backordered."""
+        state = self._state
+        self._ledger.guard(_sell(state.net_stock, state.position, state.sales, self._backorders, demand, *self._trade))
+
+
+@njit(cache=True)
+def _count_stock(net_stock: Ints, held: Ints, owed: Ints) -> int:
+    highest = int32(0)
+    for lane in range(net_stock.size):
+        on_hand = max(net_stock[lane], int32(0))
+        now_held, now_owed = int32(held[lane] + on_hand), int32(owed[lane] + on_hand - net_stock[lane])
+        held[lane], owed[lane] = now_held, now_owed
+        highest = int32(highest | now_held | now_owed)
+    return highest
+
+
+@njit(cache=True)
+def _place_order(
+    net_stock: Ints, position: Ints, capacity: Ints, wanted: Ints, accepted: Ints, orders: Ints, units: Ints, cut: Ints
+) -> tuple[int, int]:
+    highest = largest = int32(0)
+    for lane in range(position.size):
+        owed = max(int32(-net_stock[lane]), int32(0))
+        on_hand_and_on_order = int32(position[lane] + owed)
+        quantity = min(wanted[lane], max(int32(capacity[lane] - on_hand_and_on_order), int32(0)))
+        accepted[lane] = quantity
+        position[lane] += quantity
+        orders[lane] += quantity > 0
+        cut[lane] += quantity < wanted[lane]
+        now_ordered = int32(units[lane] + quantity)
+        units[lane] = now_ordered
+        highest = int32(highest | now_ordered)
+        largest = max(largest, max(int32(on_hand_and_on_order + quantity), owed))
+    return highest, largest
+
+
+@njit(cache=True)
+def _receive(net_stock: Ints, due: Ints) -> None:
+    for lane in range(net_stock.size):
+        net_stock[lane] += due[lane]
+        due[lane] = 0
+
+
+@njit(cache=True)
+def _sell(
+    net_stock: Ints,
+    position: Ints,
+    sales: Ints,
+    backorders: Array,
+    demand: Ints,
+    served: Ints,
+    short: Ints,
+    stockouts: Ints,
+) -> int:
+    highest = int32(0)
+    for lane in range(net_stock.size):
+        wanted = demand[lane]
+        sold = min(max(net_stock[lane], int32(0)), wanted)
+        committed = wanted if backorders[lane] else sold
+        net_stock[lane] -= committed
+        position[lane] -= committed
+        sales[lane] = sold
+        stockouts[lane] += sold < wanted
+        now_served, now_short = int32(served[lane] + sold), int32(short[lane] + wanted - sold)
+        served[lane], short[lane] = now_served, now_short
+        highest = int32(highest | now_served | now_short)
+    return highest

@@ -1,0 +1,87 @@
+"""The shop's SimPy process."""
+
+from collections.abc import Callable, Generator, Mapping
+from itertools import count
+from typing import Any
+
+import simpy
+
+from policysim.sim.arrays import Ints
+from policysim.sim.clock import DELIVERY_HOUR, EVENING_HOUR, HOURS_PER_DAY, OPENING_HOUR, At, Phase
+from policysim.sim.decisions import Decision
+from policysim.sim.ledger import Ledger
+from policysim.sim.shop.model import ShopModel
+from policysim.sim.shop.observation import ShopView
+from policysim.sim.shop.orders import checked_order
+from policysim.sim.shop.phases import Phases
+from policysim.sim.shop.ports import Customers, FixedDelay, RandomCustomers, Supplier
+from policysim.sim.shop.state import ShopState
+from policysim.sim.streams import Streams
+
+
+class Shop:
+    """Watchers hear (phase, day, units, state) after each phase. The arrays are reused: copy what you keep."""
+
+    def __init__(
+        self,
+        env: simpy.Environment,
+        model: ShopModel,
+        ports: tuple[Supplier, Customers, Decision],
+        ledger: Ledger,
+        state: ShopState,
+    ) -> None:
+        self.state = state
+        self.watchers: list[Callable[..., None]] = []
+        self._ledger = ledger
+        env.process(self._trade(env, Phases(model, state, ledger), *ports))
+
+    def _trade(
+        self, env: simpy.Environment, phases: Phases, supplier: Supplier, customers: Customers, ordering: Decision
+    ) -> Generator[simpy.Event, Any, None]:
+        for tonight in count(int(env.now // HOURS_PER_DAY)):
+            yield At(env, tonight, EVENING_HOUR, Phase.ORDER)
+            phases.count_stock()
+            action = yield from ordering.ask(ShopView(self.state, tonight))
+            order = phases.place_order(tonight, checked_order(action, self._ledger.lanes, tonight))
+            supplier.order(tonight, order, self.state)
+            self._announce(Phase.ORDER, tonight, order)
+
+            day = tonight + 1
+            yield At(env, day, DELIVERY_HOUR, Phase.RECEIVE)
+            phases.receive(day)
+
+            yield At(env, day, OPENING_HOUR, Phase.SELL)
+            demand = customers.demand(day)
+            phases.sell(demand)
+            self._announce(Phase.SELL, day, demand)
+
+    def _announce(self, phase: Phase, day: int, units: Ints) -> None:
+        for watcher in self.watchers:
+            watcher(phase, day, units, self.state)
+
+    def totals(self) -> Mapping[str, Ints]:
+        total = self._ledger.total
+        return {
+            "demand_per_day": total("served") + total("short"),
+            "served_per_day": total("served"),
+            "short_per_day": total("short"),
+            "stockouts_per_day": total("stockouts"),
+            "mean_on_hand": total("held"),
+            "mean_backorders": total("owed"),
+            "orders_per_day": total("orders"),
+            "units_ordered_per_day": total("ordered"),
+            "orders_cut_per_day": total("cut"),
+        }
+
+
+def standalone_shop(
+    env: simpy.Environment,
+    model: ShopModel,
+    streams: Streams,
+    ledger: Ledger,
+    decisions: Mapping[str, Decision],
+    state: ShopState | None,
+) -> Shop:
+    lanes = ledger.lanes
+    ports = FixedDelay(model, lanes), RandomCustomers(model, lanes, streams), decisions["ordering"]
+    return Shop(env, model, ports, ledger, state or ShopState.opening(model, lanes))
