@@ -43,6 +43,7 @@ class Plan:
     settings: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, Array] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    exact: bool = False  # the true optimum of the problem that it was given
 
 
 class Implementation(Protocol):

@@ -83,4 +83,4 @@ def _plan(options: DP, brief: Brief, solved: Solved, prices: dict[str, float]) -
         "capped": sizing.is_capped(solved.space),
         "cost_per_day": None if prices else solved.solution.cost_per_day,
     }
-    return Plan(description, "solved", settings, {"orders": solved.solution.actions}, notes)
+    return Plan(description, "solved", settings, {"orders": solved.solution.actions}, notes, solved.lot == 1)

@@ -31,7 +31,9 @@ SHAPES = {
         lambda level, cap: (level, level, cap),
         "Order up to {level:,} every night, but at most {cap:,}",
     ),
-    "constant": Shape(("quantity",), lambda quantity: (UNLIMITED, UNLIMITED, quantity), "Order {quantity:,} every night"),
+    "constant": Shape(
+        ("quantity",), lambda quantity: (UNLIMITED, UNLIMITED, quantity), "Order {quantity:,} every night"
+    ),
     "fill_capacity": Shape(
         ("capacity",), lambda capacity: (capacity, capacity, UNLIMITED), "Fill the capacity of {capacity:,} every night"
     ),

@@ -16,7 +16,10 @@ class Diary:
     def __call__(self, phase: Phase, day: int, units: Ints, state: ShopState) -> None:
         if phase == Phase.ORDER:
             self._note(
-                net_stock=state.net_stock, position=state.position - units, order=units, delivery=state.arriving(day + 1)
+                net_stock=state.net_stock,
+                position=state.position - units,
+                order=units,
+                delivery=state.arriving(day + 1),
             )
         else:
             self._note(demand=units, sales=state.sales, closing_stock=state.net_stock)

@@ -1,0 +1,48 @@
+"""Put the sections together into the document."""
+
+from dataclasses import replace
+from importlib import import_module
+
+from policysim.reports.document import Block, Document, Facts, Section, Text
+from policysim.reports.sections import costs, decision, method, sweep
+from policysim.reports.view import CaseView, Views
+from policysim.scenarios.study.findings import Findings
+
+MAX_CASE_TABLES = 50
+
+
+def compose(findings: Findings) -> Document:
+    views = Views(findings)
+    first = views.cases[0]
+    if len(views.cases) == 1:
+        subtitle, sections = decision.subtitle(first), _in_full(first, "")
+    else:
+        subtitle, sections = f"A sweep of {len(views.cases):,} cases", [Section("", sweep.overview(views))]
+        for number, view in enumerate(views.cases[:MAX_CASE_TABLES], 1):
+            title = f"Case {number}: {view.label}"
+            sections += _in_full(view, title) if len(view.table("cost_distribution")) else [_in_brief(view, title)]
+    return Document(findings.record["name"], subtitle, [*sections, method.reproduction(views)])
+
+
+def _in_full(view: CaseView, title: str) -> list[Section]:
+    first_page: list[Block] = [
+        decision.verdict(view),
+        decision.tiles(view),
+        decision.scoreboard(view),
+        *decision.optimum_note(view),
+        Facts(decision.descriptions(view)),
+        *decision.cautions(view),
+        costs.overview_charts(view),
+    ]
+    details = [costs.differences(view)] if view.differences else []
+    details += [costs.requirements(view)] if len(view.table("requirements")) else []
+    details.append(costs.breakdown(view))
+    for stage in view.record["stages"]:
+        details += import_module(f"policysim.reports.sections.{stage}").sections(view)
+    details += [costs.all_metrics(view), method.assumptions(view)]
+    return [Section(title, first_page, new_page=bool(title)), replace(details[0], new_page=True), *details[1:]]
+
+
+def _in_brief(view: CaseView, title: str) -> Section:
+    sentences = " ".join([view.recommendation["sentence"], *view.recommendation["remarks"]])
+    return Section(title, [Text(sentences), decision.scoreboard(view), Facts(decision.descriptions(view))])

@@ -1,0 +1,84 @@
+"""The report as data. Every string in it is plain text, never markup."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Verdict:
+    sentence: str
+    remarks: list[str]
+    action: str  # "switch", "keep" or "none"
+    kind: str = "verdict"
+
+
+@dataclass(frozen=True)
+class Tile:
+    label: str
+    value: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Tiles:
+    tiles: list[Tile]
+    kind: str = "tiles"
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    kind: str = "text"  # or "note", in small print, or "code"
+
+
+@dataclass(frozen=True)
+class Points:
+    title: str
+    items: list[str]
+    kind: str = "points"
+
+
+@dataclass(frozen=True)
+class Facts:
+    pairs: list[tuple[str, str]]
+    kind: str = "facts"
+
+
+@dataclass(frozen=True)
+class Table:
+    headings: list[str]
+    rows: list[list[str]]
+    alignment: str  # a letter per column: l for text, r for figures
+    marked: int | None = None  # the row to draw the eye to
+    kind: str = "table"
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    caption: str
+    svg: str
+
+
+@dataclass(frozen=True)
+class Charts:
+    """Side by side where there is room."""
+
+    charts: list[Chart]
+    kind: str = "charts"
+
+
+Block = Verdict | Tiles | Text | Points | Facts | Table | Charts
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: list[Block]
+    new_page: bool = False
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    subtitle: str
+    sections: list[Section] = field(default_factory=list)

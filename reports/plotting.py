@@ -1,0 +1,85 @@
+"""The look of every chart: narrow enough for a phone, and legible without colour."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from policysim.reports.document import Chart
+from policysim.reports.view import CaseView
+
+WIDTH = 3.9  # inches
+# Okabe and Ito's palette, which people with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555"
+MARKERS = "so^Dv*"
+DASHES = ("--", "-", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
+STYLE: Any = {
+    "font.family": "DejaVu Sans",
+    "font.size": 9,
+    "text.parse_math": False,
+    "svg.fonttype": "path",
+    "svg.hashsalt": "policysim",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#888888",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "grid.color": "#e8e8e8",
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+    "legend.columnspacing": 1.0,
+    "legend.handletextpad": 0.5,
+    "lines.linewidth": 1.5,
+}
+
+
+def chart(title: str, caption: str, draw: Callable[[Figure], None], height: float = 2.7) -> Chart:
+    with mpl.rc_context():
+        mpl.rcdefaults()  # the user's own style must not change the report
+        mpl.rcParams.update(STYLE)
+        figure = Figure((WIDTH, height), layout="constrained")
+        draw(figure)
+        svg = io.StringIO()
+        figure.savefig(svg, format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return Chart(title, caption, svg.getvalue())
+
+
+def styles(view: CaseView) -> dict[str, dict[str, Any]]:
+    """The same colour, marker and dashes for a policy in every chart. The baseline is grey."""
+    names = sorted(view.drawn(), key=lambda name: (name != view.baseline, name != view.chosen))
+    looks = zip(names, (GREY, BLUE, ORANGE, GREEN, PINK, SKY), MARKERS, DASHES, strict=False)
+    by_name = {name: {"color": color, "marker": marker, "linestyle": dashes} for name, color, marker, dashes in looks}
+    return {name: by_name[name] for name in view.drawn()}
+
+
+def label_axes(axes: Axes, x: str | None, y: str | None, whole: str = "") -> None:
+    """Name the numeric axes, and keep their ticks few and plain. `whole` lists those that count in integers."""
+    for letter, axis, text in (("x", axes.xaxis, x), ("y", axes.yaxis, y)):
+        if text is not None:
+            axis.set_label_text(text)
+            axis.set_major_locator(MaxNLocator(5, integer=letter in whole, steps=[1, 2, 5, 10], min_n_ticks=1))
+            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value, 10):z,.10g}"))
+
+
+def name_rows(axes: Axes, names: list[str]) -> None:
+    axes.set_yticks(range(len(names)), list(map(short, names)))
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.grid(axis="y", visible=False)
+
+
+def legend(figure: Figure, handles: dict[str, Any]) -> None:
+    labels = list(map(short, handles))
+    columns = max(1, min(len(labels), 50 // (max(map(len, labels)) + 5)))
+    figure.legend(list(handles.values()), labels, loc="outside upper center", ncols=columns)
+
+
+def short(name: str, most: int = 20) -> str:
+    """The middle goes, since names often differ only at the end."""
+    name = " ".join(name.split())
+    return name if len(name) <= most else f"{name[: most - 8]}…{name[-7:]}"

@@ -1,0 +1,46 @@
+"""The document as HTML and as PDF."""
+
+import json
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import jinja2
+import matplotlib as mpl
+import typst
+
+from policysim.reports.compose import compose
+from policysim.reports.document import Document
+from policysim.scenarios.study.export import write_atomically
+from policysim.scenarios.study.findings import Findings
+from policysim.sim.errors import InputError
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+def as_html(document: Document) -> bytes:
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True)
+    environment.filters["base64"] = lambda text: b64encode(text.encode()).decode()
+    return environment.get_template("report.html").render(document=document).encode()
+
+
+def as_pdf(document: Document) -> bytes:
+    # The charts' own fonts, so that the pages look the same on every machine.
+    fonts = typst.Fonts(False, False, [str(Path(mpl.get_data_path(), "fonts", "ttf"))])
+    content = {"document": json.dumps(asdict(document))}
+    return typst.compile((TEMPLATES / "report.typ").read_bytes(), font_paths=fonts, sys_inputs=content, format="pdf")
+
+
+FORMATS: dict[str, Callable[[Document], bytes]] = {".html": as_html, ".pdf": as_pdf}
+
+
+def write_reports(findings: Findings, paths: Sequence[Path]) -> None:
+    """Each path's ending chooses its format."""
+    for path in paths:
+        if path.suffix.lower() not in FORMATS:
+            raise InputError(f"{path}: a report's name must end in .html or .pdf.")
+    document = compose(findings)
+    for path in paths:
+        write_atomically(path, partial(Path.write_bytes, data=FORMATS[path.suffix.lower()](document)))

@@ -1,0 +1,199 @@
+"""The sections on cost and service that every model has."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from policysim.reports import plotting
+from policysim.reports.document import Block, Chart, Charts, Section, Table, Text
+from policysim.reports.plotting import chart, label_axes, legend, name_rows
+from policysim.reports.view import CaseView
+from policysim.scenarios.study.wording import limit_text, measure, money, money_decimals, number, percent, stated
+from policysim.sim.metrics import COST, COST_TAIL, Metric
+
+MAX_ROWS_DRAWN = 16
+COLUMNS_PER_TABLE = 4
+FILLS = ((plotting.SKY, ""), (plotting.RED, "////"), (plotting.ORANGE, "...."), (plotting.GREEN, "\\\\\\\\"))
+
+
+def overview_charts(view: CaseView) -> Charts:
+    charts = [_cost_and_service(view, metric) for metric in view.service[:1]]
+    return Charts([_differences_chart(view), *charts] if view.differences else charts)
+
+
+def differences(view: CaseView) -> Section:
+    rows = []
+    for policy in view.policies:
+        if change := view.differences.get((policy, COST.name)):
+            places = money_decimals(change.difference, (change.high - change.low) / 2)
+            row = [policy, _with_interval(change.difference, change.low, change.high, places)]
+            for metric in view.service:
+                found = view.differences[policy, metric.name]
+                row.append(_with_interval(100 * found.difference, 100 * found.low, 100 * found.high, 2))
+            rows.append([*row, change.verdict])
+    headings = ["Policy", view.per_day("Cost"), *(f"{metric.label} (points)" for metric in view.service), "Verdict"]
+    explanation = (
+        f'Each policy minus the baseline, "{view.baseline}", run by run. The {view.level} intervals in a column hold '
+        "all at once, so trying many policies does not make a lucky winner more likely. A policy is equivalent if its "
+        f"whole interval is within {stated(100 * view.run['indifference'])}% of the baseline's cost."
+    )
+    return Section(
+        "Differences from the baseline",
+        [Text(explanation), Table(headings, rows, "l" + "r" * (len(headings) - 2) + "l")],
+    )
+
+
+def requirements(view: CaseView) -> Section:
+    rows = []
+    for check in view.table("requirements").itertuples():
+        metric = view.metrics[check.metric]
+        outcome = ("met" if check.met else "missed") + ", within the margin of error" * check.close
+        reached = _estimate(metric, check.mean, check.low, check.high)
+        rows.append([check.policy, limit_text(metric, check.side, check.limit), reached, outcome])
+    return Section(
+        "Requirements", [Table(["Policy", "Requirement", f"Result ({view.level} interval)", "Outcome"], rows, "llrl")]
+    )
+
+
+def breakdown(view: CaseView) -> Section:
+    components = [
+        metric
+        for metric in view.metrics.values()
+        if metric.role == "component" and any(view.mean(policy, metric.name) for policy in view.policies)
+    ]
+    tail = [metric for metric in COST_TAIL if (view.baseline, metric.name) in view.estimates]
+    places = money_decimals(min(map(view.mean, view.policies)))
+    rows = [
+        [
+            policy,
+            *(money(view.mean(policy, metric.name), view.currency, places) for metric in (*components, COST, *tail)),
+        ]
+        for policy in view.policies
+    ]
+    headings = ["Policy", *(metric.label for metric in components), "Total", *["Bad run", "Worst 5%"][: len(tail)]]
+    note = (
+        "All per day. One run in 20 costs more than the bad run (the 95th percentile); the worst 5% is the mean of "
+        "those runs (CVaR)."
+        if tail
+        else "All per day. Tail figures are withheld: too few of these replications lie in the tail to estimate them."
+    )
+    charts = [_components_chart(view, components)] if components else []
+    blocks: list[Block] = [
+        Charts([*charts, _distribution_chart(view)]),
+        Table(headings, rows, "l" + "r" * (len(headings) - 1)),
+        Text(note, "note"),
+    ]
+    return Section("Where the money goes, and how bad a run can be", blocks)
+
+
+def all_metrics(view: CaseView) -> Section:
+    blocks: list[Block] = []
+    names = list(view.policies)
+    shown = [
+        metric
+        for metric in view.metrics.values()
+        if metric.role != "component"
+        and (view.baseline, metric.name) in view.estimates
+        and any(view.mean(policy, metric.name) for policy in names)
+    ]
+    for first in range(0, len(names), COLUMNS_PER_TABLE):
+        group = names[first : first + COLUMNS_PER_TABLE]
+        rows = []
+        for metric in shown:
+            unit = {"share": "", "money": view.currency}.get(metric.unit, metric.unit)
+            found = (view.estimates[policy, metric.name] for policy in group)
+            cells = [_estimate(metric, estimate.mean, estimate.low, estimate.high) for estimate in found]
+            rows.append(
+                [metric.label + (f" ({unit})" if unit == "units" or (metric.unit == "money" and unit) else ""), *cells]
+            )
+        blocks.append(Table(["Measure", *group], rows, "l" + "r" * len(group)))
+    note = f"In brackets, each figure's own {view.level} interval. To compare policies, use the paired differences."
+    return Section("All measures", [*blocks, Text(note, "note")])
+
+
+def _with_interval(mean: float, low: float, high: float, places: int) -> str:
+    value, least, most = (number(amount, places, signed=True) for amount in (mean, low, high))
+    return value if np.isnan(low) else f"{value} ({least}\u00a0to\u00a0{most})"
+
+
+def _estimate(metric: Metric, mean: float, low: float, high: float) -> str:
+    if np.isnan(low):
+        return measure(metric, mean)
+    places = money_decimals(mean, (high - low) / 2)
+    value, least, most = (percent(x, 2) if metric.unit == "share" else number(x, places) for x in (mean, low, high))
+    return f"{value} ({least}\u00a0to\u00a0{most})"
+
+
+def _differences_chart(view: CaseView) -> Chart:
+    names = [name for name in view.drawn(MAX_ROWS_DRAWN) if name != view.baseline]
+
+    def draw(figure: Figure) -> None:
+        axes, looks = figure.subplots(), plotting.styles(view)
+        margin = view.run["indifference"] * view.mean(view.baseline)
+        axes.axvspan(-margin, margin, color="#dddddd", linewidth=0)
+        axes.axvline(0, color=plotting.GREY, linewidth=1)
+        for row, name in enumerate(names):
+            change, look = view.differences[name, COST.name], looks.get(name, {"color": "black", "marker": "."})
+            axes.plot(
+                [0, change.difference], [row, row], color=look["color"], alpha=0.25, linewidth=5, solid_capstyle="butt"
+            )
+            axes.plot([change.low, change.high], [row, row], color="black", marker="|", markersize=12, linewidth=1)
+            axes.plot(change.difference, row, color=look["color"], marker=look["marker"])
+        name_rows(axes, names)
+        label_axes(axes, view.per_day("Cost change"), None)
+
+    caption = f"Left of the line is cheaper. Black bars are {view.level} intervals; the grey band counts as no change."
+    return chart("Cost against the baseline", caption, draw, max(2.1, 0.6 + 0.2 * len(names)))
+
+
+def _cost_and_service(view: CaseView, metric: Metric) -> Chart:
+    def draw(figure: Figure) -> None:
+        axes, handles = figure.subplots(), {}
+        for name, look in plotting.styles(view).items():
+            point = 100 * view.mean(name, metric.name), view.mean(name)
+            (handles[name],) = axes.plot(*point, **look | {"linestyle": ""}, markersize=8, fillstyle="none", mew=1.8)
+        for limit in limits:
+            axes.axvline(100 * limit, color="black", linestyle=":", linewidth=1)
+        axes.margins(0.18)
+        (left, right), (bottom, _) = axes.get_xlim(), axes.get_ylim()
+        axes.set_xlim(max(left, -0.5), min(right, 100 + 0.04 * (100 - left)))
+        axes.set_ylim(bottom=max(bottom, 0))
+        label_axes(axes, f"{metric.label} (% of demand)", view.per_day("Cost"))
+        legend(figure, handles)
+
+    limits = {check.limit for check in view.table("requirements").itertuples() if check.metric == metric.name}
+    caption = "Lower and further right is better." + " The dotted line is the requirement." * bool(limits)
+    return chart("Cost and service", caption, draw, 2.1 + 0.2 * (len(view.policies) > 3))
+
+
+def _components_chart(view: CaseView, components: list[Metric]) -> Chart:
+    names = view.drawn(MAX_ROWS_DRAWN)
+
+    def draw(figure: Figure) -> None:
+        axes, handles, left = figure.subplots(), {}, np.zeros(len(names))
+        every = [metric for metric in view.metrics.values() if metric.role == "component"]
+        for metric in components:
+            widths = [view.mean(name, metric.name) for name in names]
+            color, hatch = FILLS[every.index(metric) % len(FILLS)]
+            handles[metric.label] = axes.barh(
+                range(len(names)), widths, 0.6, left, color=color, hatch=hatch, ec="white"
+            )
+            left += widths
+        name_rows(axes, names)
+        label_axes(axes, view.per_day("Cost"), None)
+        legend(figure, handles)
+
+    return chart("Cost by component", "The mean over all runs.", draw, max(2.5, 0.9 + 0.22 * len(names)))
+
+
+def _distribution_chart(view: CaseView) -> Chart:
+    def draw(figure: Figure) -> None:
+        axes, handles, curves = figure.subplots(), {}, view.table("cost_distribution")
+        for name, look in plotting.styles(view).items():
+            curve = curves[curves.policy == name]
+            (handles[name],) = axes.plot(curve.cost, 100 * curve.share, **look | {"marker": ""})
+        axes.axhline(95, color="black", linestyle=":", linewidth=1)
+        label_axes(axes, view.per_day("Cost of a run"), "Runs that cost no more (%)")
+        legend(figure, handles)
+
+    caption = f"Each run is {view.run['days']:,} days. Steeper is more predictable; the dotted line marks a bad run."
+    return chart("Cost distribution", caption, draw, 2.5)

@@ -1,0 +1,93 @@
+"""Page one: what the person who signs off needs. The terminal shows the same."""
+
+import math
+
+from policysim.reports.document import Block, Points, Table, Text, Tile, Tiles, Verdict
+from policysim.reports.view import CaseView
+from policysim.scenarios.study.wording import measure, money, money_decimals, money_range, number, percent
+from policysim.sim.metrics import COST
+
+
+def subtitle(view: CaseView) -> str:
+    count, days = view.run["replications"], view.run["days"]
+    runs = f"{count:,} simulated run{'s' * (count != 1)} of {days:,} day{'s' * (days != 1)}"
+    return runs + (", with every policy facing the same draws" if len(view.policies) > 1 else "")
+
+
+def verdict(view: CaseView) -> Verdict:
+    found = view.recommendation
+    return Verdict(found["sentence"], found["remarks"], found["action"])
+
+
+def tiles(view: CaseView) -> Tiles:
+    policy, switching = view.chosen or view.baseline, view.recommendation["action"] == "switch"
+    cost = view.estimates[policy, COST.name]
+    label, daily = "Cost" if view.chosen else "Baseline's cost", [cost.mean, cost.low, cost.high]
+    if switching:
+        change = view.differences[policy, COST.name]
+        label, daily = "Extra cost", [change.difference, change.low, change.high]
+        if change.difference <= 0:
+            label, daily = "Saving", [-change.difference, -change.high, -change.low]
+    found = []
+    for period, days in (("day", 1), ("year", view.run["days_per_year"])):
+        mean, low, high = (amount * days for amount in daily)
+        value, span = money_range(mean, low, high, view.currency)
+        found.append(Tile(f"{label} per {period}", value, f"{view.level} interval {span}"))
+    for metric in view.service:
+        before = measure(metric, view.mean(view.baseline, metric.name))
+        detail = f"{before} under the baseline" if switching else "under the baseline"
+        found.append(Tile(metric.label, measure(metric, view.mean(policy, metric.name)), detail))
+    if view.gaps:
+        detail = f"baseline: {_gap(view, view.baseline)}" if switching else "in cost, for the baseline"
+        found.append(Tile("Above the optimum", _gap(view, policy), detail))
+    return Tiles(found)
+
+
+def scoreboard(view: CaseView) -> Table:
+    places = money_decimals(min(map(view.mean, view.policies)))
+    rows = []
+    for policy in view.policies:
+        change = view.differences.get((policy, COST.name))
+        outcome = change.verdict if change else "baseline"
+        rows.append(
+            [
+                policy,
+                money(view.mean(policy), view.currency, places),
+                *(measure(metric, view.mean(policy, metric.name)) for metric in view.service),
+                percent(change.share, signed=True) if change else "",
+                *([_gap(view, policy)] if view.gaps else []),
+                outcome + (", misses a requirement" if policy in view.failing else ""),
+            ]
+        )
+    headings = ["Policy", "Cost per day", *(metric.label for metric in view.service), "Against baseline"]
+    headings += ["Above optimum"] * bool(view.gaps) + ["Verdict"]
+    marked = list(view.policies).index(view.chosen) if view.chosen is not None else None
+    return Table(headings, rows, "l" + "r" * (len(headings) - 2) + "l", marked)
+
+
+def optimum_note(view: CaseView) -> list[Block]:
+    if not view.gaps:
+        return [Text("The optimum is not known for this case.", "note")]
+    gap = view.gaps[view.baseline]
+    text = f"The optimum, the policy with the least long-run cost, costs {money(gap.optimal_cost, view.currency)} a day"
+    text += " on the same draws" + (", ignoring the requirements" if len(view.table("requirements")) else "")
+    return [Text(text + ("." if gap.exact else ". It was solved in lots, so it is approximate."), "note")]
+
+
+def descriptions(view: CaseView) -> list[tuple[str, str]]:
+    return [
+        (name, " ".join([policy["description"] + " (tuned)" * (policy["origin"] == "tuned") + ".", *policy["notes"]]))
+        for name, policy in view.policies.items()
+    ]
+
+
+def cautions(view: CaseView) -> list[Block]:
+    found = {"Read with care": view.record["caveats"], "What was done to the data": view.record["data_notes"]}
+    return [Points(title, items) for title, items in found.items() if items]
+
+
+def _gap(view: CaseView, policy: str) -> str:
+    gap = view.gaps[policy]
+    if math.isnan(gap.gap):
+        return number(gap.gap)
+    return ("" if gap.exact else "about ") + percent(gap.gap)

@@ -1,0 +1,36 @@
+"""What was assumed, and how to get the same results again."""
+
+import shlex
+
+from policysim.reports.document import Block, Facts, Section, Text
+from policysim.reports.view import CaseView, Views
+from policysim.scenarios.study.wording import stated
+from policysim.scenarios.sweep import as_toml
+
+
+def assumptions(view: CaseView) -> Section:
+    run = view.run
+    pairs = [
+        *view.record["assumptions"].items(),
+        ("Each run", f"{run['days']:,} measured days, after {run['warmup_days']:,} days of warm-up"),
+        ("A year", f"{stated(run['days_per_year'])} days"),
+        ("Intervals", "They cover the chance in the simulation, and take the assumptions above as true"),
+    ]
+    return Section("Assumptions", [Facts(pairs)])
+
+
+def reproduction(views: Views) -> Section:
+    record = views.record
+    blocks: list[Block] = [Text("This study was defined in Python. run.json holds its settings, under scenario.")]
+    if record["source"]:
+        changes = [word for key, value in record["changes"].items() for word in ("--set", f"{key}={as_toml(value)}")]
+        blocks = [
+            Text("With the same files and versions, this gives the same figures on any number of workers."),
+            Text(shlex.join(["policysim", "run", record["source"], *changes]), "code"),
+        ]
+    pairs = [
+        ("Seed", str(record["seed"])),
+        ("Versions", ", ".join(f"{name} {version}" for name, version in record["versions"].items())),
+        *(("Input", f"{name} (SHA-256 begins {digest[:16]})") for name, digest in record["inputs"].items()),
+    ]
+    return Section("How to reproduce it", [*blocks, Facts(pairs)])

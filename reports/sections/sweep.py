@@ -1,0 +1,81 @@
+"""Page one of a sweep: a line for each case."""
+
+import math
+from collections import Counter
+
+from policysim.reports.document import Block, Points, Table, Text, Verdict
+from policysim.reports.view import CaseView, Views
+from policysim.scenarios.study.wording import joined, measure, money, money_range, percent
+from policysim.scenarios.sweep import case_values
+
+MAX_ROWS = 200
+
+
+def overview(views: Views) -> list[Block]:
+    keys = list(views.record["scenario"]["sweep"])
+    values = case_values(views.record["scenario"])
+    rows = [
+        [str(number), *shown, *_outcome(view)]
+        for number, (view, shown) in enumerate(zip(views.cases[:MAX_ROWS], values, strict=False), 1)
+    ]
+    service = [metric.label for metric in views.cases[0].service]
+    figures = ["Saving per day (interval)", *service, "Above optimum"]
+    headings = [
+        "Case",
+        *(key.partition(".")[2].replace("_", " ").replace(".", " ") or key for key in keys),
+        "Choose",
+        *figures,
+    ]
+    blocks: list[Block] = [
+        _verdict(views.cases),
+        Table(headings, rows, "l" * (len(keys) + 2) + "r" * len(figures)),
+        Text("Figures are for the chosen policy. Each case's intervals stand alone: they do not hold jointly.", "note"),
+    ]
+    if len(views.cases) > MAX_ROWS:
+        blocks.append(
+            Text(f"These are the first {MAX_ROWS} cases. comparisons.csv and run.json hold them all.", "note")
+        )
+    for title, key in (("Read with care", "caveats"), ("What was done to the data", "data_notes")):
+        counts = Counter(item for view in views.cases for item in view.record[key])
+        items = [item + f" (in {_cases(count)})" * (count < len(views.cases)) for item, count in counts.most_common(8)]
+        blocks += [Points(title, items)] if items else []
+    return blocks
+
+
+def _verdict(cases: list[CaseView]) -> Verdict:
+    counts = Counter((view.recommendation["action"], view.chosen) for view in cases)
+    advice = {
+        "switch": 'switch to "{}"',
+        "keep": 'keep the baseline, "{}",',
+        "none": "no policy meets the requirements",
+    }
+    parts = [
+        f"{advice[action].format(policy)} in {'all ' * (count == len(cases))}{_cases(count)}"
+        for (action, policy), count in counts.most_common()
+    ]
+    sentence = joined(parts) + "."
+    sentence = sentence[0].upper() + sentence[1:] if len(parts) == 1 else f"It depends on the case: {sentence}"
+    remarks = []
+    shared = set.intersection(*(set(view.recommendation["remarks"]) for view in cases))
+    remarks += [remark for remark in cases[0].recommendation["remarks"] if remark in shared]
+    if undecided := sum(any(row.verdict == "undecided" for row in view.differences.values()) for view in cases):
+        remarks.append(f"A comparison is undecided in {_cases(undecided)}.")
+    return Verdict(sentence, remarks, next(iter(counts))[0] if len(counts) == 1 else "keep")
+
+
+def _outcome(view: CaseView) -> list[str]:
+    if view.chosen is None:
+        return ["none", "", *[""] * len(view.service), ""]
+    saving, text = view.recommendation["saving_per_day"], money(0, view.currency, 0)
+    if saving:
+        text, span = money_range(*(math.nan if end is None else end for end in saving.values()), view.currency)
+        text += f" ({span})"
+    service = []
+    for metric in view.service:
+        now, before = (measure(metric, view.mean(policy, metric.name)) for policy in (view.chosen, view.baseline))
+        service.append(f"{before} → {now}" if saving else now)
+    return [view.chosen, text, *service, percent(view.gaps[view.chosen].gap) if view.gaps else "unknown"]
+
+
+def _cases(count: int) -> str:
+    return f"{count:,} case{'s' * (count != 1)}"

@@ -1,0 +1,86 @@
+"""Page one of the report, for the terminal."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Column
+from rich.table import Table as RichTable
+from rich.text import Text as RichText
+
+from policysim.reports.document import Block, Facts, Points, Table, Text, Verdict
+from policysim.reports.sections import decision, sweep
+from policysim.reports.view import Views
+from policysim.scenarios.study.cases import Study
+from policysim.scenarios.study.findings import Findings
+
+COLOURS = {"switch": "green", "keep": "blue", "none": "red"}
+
+
+def summary(findings: Findings) -> RenderableType:
+    views = Views(findings)
+    view = views.cases[0]
+    if len(views.cases) == 1:
+        subtitle = decision.subtitle(view)
+        blocks: list[Block] = [decision.verdict(view), decision.scoreboard(view), Facts(decision.descriptions(view))]
+        blocks += decision.cautions(view)
+    else:
+        subtitle, blocks = f"A sweep of {len(views.cases):,} cases", sweep.overview(views)
+    heading = [RichText(findings.record["name"], "bold"), RichText(subtitle, "dim")]
+    return Group(*heading, *(part for block in blocks for part in ("", *_shown(block))))
+
+
+def preview(study: Study) -> RenderableType:
+    """What a checked scenario would simulate."""
+    first, count = study.cases[0], len(study.cases)
+    case, stages = first.case, first.stages.values()
+    pairs = [
+        *([("Cases", f"{count:,}; the first is {case.label}")] if count > 1 else []),
+        ("Policies", ", ".join(name + " (baseline)" * (name == case.baseline) for name in case.policies)),
+        ("Runs", f"{case.run.replications:,} of {first.days:,} days, after {first.warmup_days:,} days of warm-up"),
+        *(pair for stage in stages for pair in stage.assumptions.items()),
+        *(("Note", note) for stage in stages for note in stage.data_notes + stage.caveats),
+    ]
+    return Group(RichText(f"{study.scenario.source} is valid.", "bold green"), _pairs(pairs))
+
+
+def aligned(table: pd.DataFrame) -> Iterator[str]:
+    """A long table as plain lines; rich would take minutes over it."""
+    cells = table.astype(str)
+    widths = [max(len(name), cells[name].str.len().max()) for name in cells]
+    sides = [">" if pd.api.types.is_numeric_dtype(table[name]) else "<" for name in table]
+    line = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+    for row in (tuple(table), *zip(*(cells[name].tolist() for name in cells), strict=True)):
+        yield line.format(*row).rstrip() + "\n"
+
+
+def _shown(block: Block) -> Iterator[RenderableType]:
+    """Strings are wrapped as RichText, or rich would read square brackets in them as markup."""
+    match block:
+        case Verdict():
+            yield RichText(block.sentence, f"bold {COLOURS[block.action]}")
+            yield from map(RichText, block.remarks)
+        case Table():
+            columns = (
+                Column(RichText(heading), justify="left" if side == "l" else "right", overflow="fold")
+                for heading, side in zip(block.headings, block.alignment, strict=True)
+            )
+            table = RichTable(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+            for index, row in enumerate(block.rows):
+                table.add_row(*map(RichText, row), style="bold" if index == block.marked else None)
+            yield table
+        case Facts():
+            yield _pairs(block.pairs)
+        case Points():
+            yield RichText(block.title, "bold yellow")
+            yield _pairs([("-", item) for item in block.items])
+        case Text():
+            yield RichText(block.text, "dim")
+
+
+def _pairs(pairs: list[tuple[str, str]]) -> RichTable:
+    grid = RichTable.grid(Column(overflow="fold"), Column(overflow="fold"), padding=(0, 1))
+    for pair in pairs:
+        grid.add_row(*map(RichText, pair))
+    return grid

@@ -1,0 +1,73 @@
+"""The findings of one case, arranged for looking things up."""
+
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from policysim.scenarios.study import wording
+from policysim.scenarios.study.findings import Findings
+from policysim.sim.metrics import COST, Metric
+
+MAX_DRAWN = 6  # policies in one chart; more cannot be told apart
+
+
+class Views:
+    """Splits each table by case once, so that a long sweep is not searched again for every case."""
+
+    def __init__(self, findings: Findings) -> None:
+        self.findings, self.record = findings, findings.record
+        self.metrics = {fields["name"]: Metric(**fields) for fields in findings.record["metrics"]}
+        self._by_case: dict[str, dict[str, pd.DataFrame]] = {}
+        self.cases = [CaseView(self, label) for label in findings.record["cases"]]
+
+    def table(self, name: str, case: str) -> pd.DataFrame:
+        if name not in self._by_case:
+            whole = self.findings.tables[name] if name in self.findings.tables else self.findings.evidence.get(name)
+            self._by_case[name] = {} if whole is None else dict(list(whole.groupby("case", sort=False)))
+        return self._by_case[name].get(case, pd.DataFrame())
+
+
+class CaseView:
+    def __init__(self, views: Views, label: str) -> None:
+        self._views, self.label, self.metrics = views, label, views.metrics
+        self.record = views.record["cases"][label]
+        self.recommendation = views.record["recommendation"][label]
+        self.run, self.policies, self.baseline = (self.record[key] for key in ("run", "policies", "baseline"))
+        self.currency: str = self.run["currency"]
+        self.level = f"{wording.stated(100 * self.run['confidence'])}%"
+        self.service = [metric for metric in self.metrics.values() if metric.role == "service"]
+        self.chosen: str | None = self.recommendation["policy"]
+
+    def table(self, name: str) -> pd.DataFrame:
+        """This case's rows; empty if there are none."""
+        return self._views.table(name, self.label)
+
+    @cached_property
+    def estimates(self) -> dict[tuple[str, str], Any]:
+        """By (policy, metric)."""
+        return {(row.policy, row.metric): row for row in self.table("summary").itertuples()}
+
+    @cached_property
+    def differences(self) -> dict[tuple[str, str], Any]:
+        return {(row.policy, row.metric): row for row in self.table("differences").itertuples()}
+
+    @cached_property
+    def gaps(self) -> dict[str, Any]:
+        return {row.policy: row for row in self.table("optimum").itertuples()}
+
+    @cached_property
+    def failing(self) -> set[str]:
+        return {row.policy for row in self.table("requirements").itertuples() if not row.met}
+
+    def mean(self, policy: str, metric: str = COST.name) -> float:
+        return self.estimates[policy, metric].mean
+
+    def drawn(self, most: int = MAX_DRAWN) -> list[str]:
+        """The baseline, the recommended policy and the cheapest others, in the scenario's order."""
+        ranked = sorted(self.policies, key=lambda name: (name not in (self.baseline, self.chosen), self.mean(name)))
+        return [name for name in self.policies if name in ranked[:most]]
+
+    def per_day(self, what: str) -> str:
+        """An axis label."""
+        return f"{what} ({self.currency or 'money'} per day)"

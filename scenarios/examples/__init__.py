@@ -1,0 +1,37 @@
+"""The bundled scenarios. Each file opens with a comment that says what it shows."""
+
+import re
+import shutil
+from pathlib import Path
+
+from policysim.sim.errors import InputError
+from policysim.sim.schema import suggestion
+
+FOLDER = Path(__file__).parent
+
+
+def names() -> list[str]:
+    return sorted(file.stem for file in FOLDER.glob("*.toml"))
+
+
+def path(name: str) -> Path:
+    if name not in names():
+        raise InputError(f"there is no example {name!r}. {suggestion(name, names())}")
+    return FOLDER / f"{name}.toml"
+
+
+def summary(name: str) -> str:
+    return path(name).read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
+
+
+def copy(name: str, folder: Path, overwrite: bool = False) -> list[Path]:
+    """Copy an example with the data and code that it names."""
+    needed = re.findall(r'"(\w+\.(?:csv|py))', path(name).read_text(encoding="utf-8"))
+    targets = [folder / file for file in dict.fromkeys([path(name).name, *needed])]
+    for target in targets:
+        if target.exists() and not overwrite:
+            raise InputError(f"{target} already exists. Choose another folder with --out, or add --overwrite.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for target in targets:
+        shutil.copyfile(FOLDER / target.name, target)
+    return targets

@@ -1,0 +1,124 @@
+"""One case of a scenario, validated but not yet resolved to numbers."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from policysim.policies.options import Options
+from policysim.scenarios.stages import STAGES, DecisionSchema
+from policysim.scenarios.validation import validated
+from policysim.sim.errors import InputError
+from policysim.sim.metrics import COST, COST_TAIL, Metric
+from policysim.sim.schema import BadKey, Table, Whole, suggestion
+
+MAX_DAYS = 1_000_000
+MAX_REPLICATIONS = 10_000_000
+MAX_POLICIES = 200
+
+
+class RunSettings(Table):
+    days: Annotated[Whole, Field(ge=1, le=MAX_DAYS)] | None = None
+    warmup_days: Annotated[Whole, Field(ge=0, le=MAX_DAYS)] | None = None
+    replications: Annotated[Whole, Field(ge=1, le=MAX_REPLICATIONS)] = 1000
+    seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
+    indifference: Annotated[float, Field(ge=0, lt=1)] = 0.005
+    days_per_year: Annotated[float, Field(gt=0, le=366)] = 365.0
+    currency: str = ""
+
+
+class Requirement(Table):
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give a min, a max or both.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise BadKey("min", f"{self.min:g} is above max, {self.max:g}.")
+        return self
+
+
+class Outline(Table):
+    model_config = ConfigDict(extra="ignore")
+    name: str
+    baseline: str | None = None
+    run: RunSettings = RunSettings()
+    require: dict[str, Requirement] = Field(default_factory=dict)
+    policies: dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Case:
+    label: str
+    name: str
+    run: RunSettings
+    stages: dict[str, Table]
+    policies: dict[str, dict[str, Options]]  # by policy, then by decision
+    baseline: str
+    require: dict[str, Requirement]
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return _metrics(self.stages)
+
+
+def case_from(settings: dict[str, Any], label: str) -> Case:
+    known = [*Outline.model_fields, *STAGES, "sweep"]
+    for key in settings:
+        if key not in known:
+            mend = "Move it under [run]." if key in RunSettings.model_fields else suggestion(key, known)
+            raise InputError(f"{key}: unknown key. {mend}")
+    stages = {name: validated(STAGES[name].parameters, settings[name], name) for name in STAGES if name in settings}
+    if not stages:
+        raise InputError(f"there is nothing to simulate. Add a {' or '.join(f'[{name}]' for name in STAGES)} table.")
+    if not settings.get("policies"):
+        raise InputError("policies: there are none. Add a [policies.NAME] table for each policy to compare.")
+    outline = validated(Outline, settings)
+    if len(outline.policies) > MAX_POLICIES:
+        raise InputError(f"policies: there are {len(outline.policies):,}, and the limit is {MAX_POLICIES}.")
+    baseline = next(iter(outline.policies)) if outline.baseline is None else outline.baseline
+    if baseline not in outline.policies:
+        raise InputError(f"baseline: there is no policy {baseline!r}. {suggestion(baseline, outline.policies)}")
+    _check_requirements(outline.require, _metrics(stages))
+    decisions = {name: schema for stage in stages for name, schema in STAGES[stage].decisions.items()}
+    policies = {name: _policy(given, decisions, f"policies.{name}") for name, given in outline.policies.items()}
+    return Case(label, outline.name, outline.run, stages, policies, baseline, outline.require)
+
+
+def _metrics(stages: dict[str, Table]) -> dict[str, Metric]:
+    metrics = (COST, *(metric for stage in stages for metric in STAGES[stage].metrics), *COST_TAIL)
+    return {metric.name: metric for metric in metrics}
+
+
+def _check_requirements(require: dict[str, Requirement], metrics: dict[str, Metric]) -> None:
+    allowed = [name for name, metric in metrics.items() if metric.per_replication]
+    for name, requirement in require.items():
+        if name not in allowed:
+            raise InputError(f"require.{name}: this is not a metric that can be required. {suggestion(name, allowed)}")
+        for side, value in requirement.model_dump(exclude_none=True).items():
+            if metrics[name].unit == "share" and not 0 <= value <= 1:
+                raise InputError(f"require.{name}.{side}: {value:g} is not a share. Write 95% as 0.95.")
+
+
+def _policy(given: dict[str, Any], decisions: dict[str, DecisionSchema], at: str) -> dict[str, Options]:
+    for key in given:
+        if key not in decisions:
+            mend = "Put options inside the braces, beside `kind`." if given.keys() >= decisions.keys() else ""
+            raise InputError(f"{at}.{key}: unknown decision. {mend or suggestion(key, decisions)}")
+    return {name: _controller(given.get(name), schema, f"{at}.{name}") for name, schema in decisions.items()}
+
+
+def _controller(given: Any, schema: DecisionSchema, at: str) -> Options:
+    table = given if isinstance(given, dict) else {"kind": given}
+    kind = table.get("kind")
+    if not isinstance(kind, str):
+        raise InputError(f"{at}: name a kind of controller. Choose from: {', '.join(schema.kinds)}.")
+    if ".py:" in kind:
+        return validated(schema.users_own, table, at)
+    if kind not in schema.kinds:
+        mend = suggestion(kind, schema.kinds)
+        raise InputError(f'{at}: {kind!r} is not a controller. {mend} For your own, write "file.py:function".')
+    return validated(schema.kinds[kind], table, at)

@@ -1,0 +1,1 @@
+"""What a study needs to know about the shop stage."""

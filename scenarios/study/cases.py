@@ -1,0 +1,110 @@
+"""Resolve a scenario's cases to numbers, and refuse whatever cannot run before anything does."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any
+
+from policysim.policies.options import Options, UserOptions
+from policysim.policies.plans import Brief, Limit, implementation
+from policysim.scenarios.scenario import Scenario
+from policysim.scenarios.schema import Case
+from policysim.scenarios.stages import STAGES
+from policysim.scenarios.study.inputs import Inputs, ResolvedStage
+from policysim.scenarios.study.keys import digest
+from policysim.scenarios.validation import blaming, prefixed
+from policysim.sim.errors import InputError
+from policysim.sim.schema import BadKey, suggestion
+
+MAX_ROWS = 20_000_000  # of the replications table
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A controller and what it is told: all the inputs of `prepare`."""
+
+    options: Options
+    brief: Brief
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self)
+
+
+@dataclass(frozen=True)
+class ResolvedCase:
+    case: Case
+    stages: dict[str, ResolvedStage]
+    policies: dict[str, dict[str, Assignment]]  # by policy, then by decision
+    limits: tuple[Limit, ...]
+    warmup_days: int
+    days: int
+
+    @property
+    def models(self) -> dict[str, Any]:
+        return {name: stage.true for name, stage in self.stages.items()}
+
+    def policy(self, name: str) -> dict[str, Assignment]:
+        if name not in self.policies:
+            raise InputError(f"there is no policy {name!r}. {suggestion(name, self.policies)}")
+        return self.policies[name]
+
+
+@dataclass(frozen=True)
+class Study:
+    scenario: Scenario
+    cases: list[ResolvedCase]
+    input_hashes: dict[str, str]
+
+
+def resolve(scenario: Scenario) -> Study:
+    rows = sum(case.run.replications * len(case.policies) for case in scenario.cases)
+    if rows > MAX_ROWS:
+        raise InputError(
+            f"{scenario.source or 'scenario'}: run.replications: all the cases and policies come to {rows:,} "
+            f"replications, and the limit is {MAX_ROWS:,}. Run fewer at a time."
+        )
+    inputs = Inputs(scenario.folder)
+    cases = []
+    for case in scenario.cases:
+        with scenario.blaming(case.label):
+            cases.append(_resolved(case, inputs))
+    return Study(scenario, cases, inputs.hashes)
+
+
+def _resolved(case: Case, inputs: Inputs) -> ResolvedCase:
+    stages = {name: STAGES[name].part("resolve").resolve(table, inputs) for name, table in case.stages.items()}
+    limits = tuple(
+        Limit(case.metrics[name], side, value)  # type: ignore[arg-type]
+        for name, requirement in case.require.items()
+        for side, value in requirement.model_dump(exclude_none=True).items()
+    )
+    assumed = {decision: stage.assumed for name, stage in stages.items() for decision in STAGES[name].decisions}
+    policies: dict[str, dict[str, Assignment]] = {}
+    for policy, controllers in case.policies.items():
+        for decision, options in controllers.items():
+            at = f"policies.{policy}.{decision}"
+            with prefixed(at):
+                brief = Brief(assumed[decision], case.run.seed, limits, _code(options, inputs))
+            with blaming(at):
+                _check(options, brief)
+            policies.setdefault(policy, {})[decision] = Assignment(options, brief)
+    warmup_days = case.run.warmup_days
+    if warmup_days is None:
+        warmup_days = max(stage.true.settling_days * stage.needs_warmup for stage in stages.values())
+    days = case.run.days or max(stage.true.measuring_days for stage in stages.values())
+    return ResolvedCase(case, stages, policies, limits, warmup_days, days)
+
+
+def _code(options: Options, inputs: Inputs) -> dict[str, bytes]:
+    names = list(dict.fromkeys([options.file, *options.uses])) if isinstance(options, UserOptions) else []
+    if len({PurePath(name).name for name in names}) < len(names):
+        raise InputError("two files in `uses` have the same name. Rename one.")
+    return {name: inputs.once(("code", name), lambda name=name: inputs.read(name)) for name in names}  # type: ignore[misc]
+
+
+def _check(options: Options, brief: Brief) -> None:
+    controller = implementation(options)
+    if unsupported := brief.model.features - controller.FEATURES:
+        raise BadKey("kind", f"{options.kind} cannot handle {' or '.join(sorted(unsupported))}.")
+    controller.check(options, brief)

@@ -1,0 +1,43 @@
+"""Write files whole or not at all, and tables so that text stays text."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from policysim.sim.errors import InputError
+
+
+def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        write(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def as_csv(table: pd.DataFrame) -> bytes:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
+    safe = {name: table[name].astype(str).str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True) for name in text}
+    content = table.assign(**safe).to_csv(index=False, lineterminator="\n")
+    # Without a byte-order mark, Excel garbles anything beyond ASCII.
+    return content.encode("ascii" if content.isascii() else "utf-8-sig")
+
+
+def export(table: pd.DataFrame, path: Path | None, overwrite: bool) -> None:
+    """To a file or, without one, to standard output."""
+    content = as_csv(table)
+    if path is None:
+        sys.stdout.write(content.decode("utf-8-sig"))
+        sys.stdout.flush()
+        return
+    if path.suffix.lower() != ".csv" or path.is_dir():
+        raise InputError(f"{path}: the table is written as CSV, so name a file that ends in .csv.")
+    if path.exists() and not overwrite and path.read_bytes() != content:
+        raise InputError(f"{path} already exists. Choose another name, or add --overwrite.")
+    write_atomically(path, lambda partial: partial.write_bytes(content))

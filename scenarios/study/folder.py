@@ -1,0 +1,106 @@
+"""The run folder: finished tasks as they come, then the results, all at once or not at all."""
+
+import json
+import re
+import shutil
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from policysim.scenarios.study.export import as_csv, write_atomically
+from policysim.scenarios.study.findings import COLUMNS, FORMAT_VERSION, Findings
+from policysim.scenarios.study.keys import digest, engine
+from policysim.scenarios.study.tasks import Arrays
+from policysim.sim.errors import InputError
+
+RECORD = "run.json"
+REPORTS = ("report.html", "report.pdf")
+RESULTS = ("summary.csv", "comparisons.csv", "replications.parquet", "tables")
+WORK = ".policysim"
+STAGED = "staged"
+
+
+class WorkStore:
+    """Finished tasks, by a hash of their inputs and of the code that computed them."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.work = folder, folder / WORK
+        self._used: set[Path] = set()
+
+    def get(self, key: str) -> Arrays | None:
+        try:
+            with self._path(key).open("rb") as file, np.load(file) as stored:
+                return dict(stored)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # absent or damaged: compute it again
+            return None
+
+    def put(self, key: str, arrays: Arrays) -> None:
+        write_atomically(self._path(key), lambda path: np.savez(path, **arrays))  # type: ignore[arg-type]
+
+    def drop_unused(self) -> None:
+        for path in set(self.work.glob("*.npz")) - self._used:
+            path.unlink(missing_ok=True)
+
+    def _path(self, key: str) -> Path:
+        path = self.work / f"{digest(engine(), key)}.npz"
+        self._used.add(path)
+        return path
+
+
+def publish(findings: Findings, store: WorkStore) -> None:
+    """Everything is written aside first. run.json goes last, so a folder that has one is whole."""
+    tables = findings.tables | findings.evidence
+    folder, fresh, staged = store.folder, store.work / "writing", store.work / STAGED
+    shutil.rmtree(fresh, ignore_errors=True)
+    (fresh / "tables").mkdir(parents=True)
+    (fresh / "summary.csv").write_bytes(as_csv(findings.tables["summary"]))
+    (fresh / "comparisons.csv").write_bytes(as_csv(findings.comparisons))
+    findings.replications.to_parquet(fresh / "replications.parquet", index=False, use_dictionary=["case", "policy"])
+    for name, table in tables.items():
+        table.to_parquet(fresh / "tables" / f"{name}.parquet", index=False)
+    record = findings.record | {"tables": list(tables)}
+    (fresh / RECORD).write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    shutil.rmtree(staged, ignore_errors=True)
+    fresh.rename(staged)
+
+    earlier = record_at(folder / RECORD) or {}
+    outdated = [f"tables/{name}.parquet" for name in earlier.get("tables", []) if re.fullmatch(r"\w+", name)]
+    for name in (RECORD, *REPORTS, *outdated):
+        (folder / name).unlink(missing_ok=True)
+    (folder / "tables").mkdir(exist_ok=True)
+    for path in [*staged.glob("*.csv"), *staged.rglob("*.parquet"), staged / RECORD]:
+        path.replace(folder / path.relative_to(staged))
+    shutil.rmtree(staged)
+    store.drop_unused()
+
+
+def load(folder: Path) -> Findings:
+    record = record_at(folder / RECORD)
+    if record is None:
+        mend = "It did not finish: run it again to resume." if (folder / WORK).is_dir() else "Name a run folder."
+        raise InputError(f"{folder} has no readable {RECORD}. {mend}")
+    if record["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} is in format {record['format_version']}, from a later policysim. Upgrade to open it."
+        )
+    tables = {name: _read(folder / "tables" / f"{name}.parquet") for name in record.pop("tables")}
+    statistics = {name: tables.pop(name) for name in COLUMNS}
+    return Findings(record, statistics, _read(folder / "replications.parquet"), lambda: tables)
+
+
+def _read(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(path)
+    except (OSError, ValueError):
+        raise InputError(f"{path} is missing or damaged. Run the scenario again to restore it.") from None
+
+
+def record_at(path: Path) -> dict[str, Any] | None:
+    try:
+        record = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return None
+    return record if isinstance(record, dict) and {"format_version", "versions"} <= record.keys() else None

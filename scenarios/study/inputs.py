@@ -1,0 +1,45 @@
+"""The files that a scenario names, each read once."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from policysim.scenarios.files import read_bytes
+
+T = TypeVar("T")
+
+MAX_FILE_BYTES = 500_000_000
+
+
+class Inputs:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._kept: dict[Hashable, Any] = {}
+        self.hashes: dict[str, str] = {}
+
+    def read(self, name: str) -> bytes:
+        # Backslashes, so that a scenario written on Windows runs anywhere.
+        content = read_bytes(self._folder / Path(name.replace("\\", "/")).expanduser(), MAX_FILE_BYTES)
+        self.hashes[name] = sha256(content).hexdigest()
+        return content
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Share between the cases of a sweep what does not differ between them."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+
+@dataclass(frozen=True)
+class ResolvedStage:
+    true: Any  # the model that is simulated
+    assumed: Any  # the model that controllers are told
+    needs_warmup: bool = True
+    assumptions: dict[str, str] = field(default_factory=dict)
+    data_notes: list[str] = field(default_factory=list)  # what was done to the user's data
+    caveats: list[str] = field(default_factory=list)  # reasons to doubt the verdict
+    evidence: dict[str, pd.DataFrame] = field(default_factory=dict)

@@ -1,0 +1,55 @@
+"""One policy of a scenario on its own: its look-up table, or the events of one replication."""
+
+import pandas as pd
+
+from policysim.policies.plans import implementation
+from policysim.scenarios.stages import STAGES
+from policysim.scenarios.study.cases import ResolvedCase, Study
+from policysim.scenarios.study.runner import prepare
+from policysim.scenarios.study.workers import Workers
+from policysim.scenarios.validation import blaming
+from policysim.sim.errors import InputError
+
+
+def solve(study: Study, policy: str) -> pd.DataFrame:
+    """A sweep gives the tables one after another, with a `case` column."""
+    tables, facts = {}, {}
+    for resolved in study.cases:
+        with study.scenario.blaming(resolved.case.label):
+            ((decision, assignment),) = resolved.policy(policy).items()
+            with blaming(f"policies.{policy}.{decision}"):
+                plan, columns = implementation(assignment.options).tabulate(assignment.options, assignment.brief)
+        tables[resolved.case.label] = pd.DataFrame(columns, copy=False)
+        facts[resolved.case.label] = {"description": plan.description, "notes": plan.notes, **plan.settings}
+    if len(tables) == 1:
+        (table,), (found,) = tables.values(), facts.values()
+        table.attrs = found
+        return table
+    table = pd.concat(tables, names=["case"]).reset_index("case").reset_index(drop=True)
+    last = [name for name in next(iter(tables.values())) if all(name in part for part in tables.values())]
+    table = table[["case", *table.columns.drop(["case", *last]), *last]].convert_dtypes(
+        False, False, True, False, False
+    )
+    table.attrs = {"cases": facts}
+    return table
+
+
+def trace(study: Study, policy: str, replication: int, days: int | None) -> pd.DataFrame:
+    resolved = _only_case(study)
+    with study.scenario.blaming(resolved.case.label):
+        count, whole_run = resolved.case.run.replications, resolved.warmup_days + resolved.days
+        if not 0 <= replication < count:
+            raise InputError(f"there is no replication {replication}. They are numbered from 0 to {count - 1}.")
+        if days is not None and days < 1:
+            raise InputError(f"days must be at least 1, not {days}.")
+        (contender,) = prepare([(resolved, policy, resolved.policy(policy))], Workers())
+        (stage,) = resolved.stages
+        return STAGES[stage].part("trace").trace(contender, replication, min(days or whole_run, whole_run))
+
+
+def _only_case(study: Study) -> ResolvedCase:
+    if len(study.cases) > 1:
+        first = {key: values[0] for key, values in study.scenario.settings["sweep"].items()}
+        example = " ".join(f"--set {key}={value}" for key, value in first.items())
+        raise InputError(f"the sweep makes {len(study.cases):,} cases. Choose one, as in: {example}")
+    return study.cases[0]

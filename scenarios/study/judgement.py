@@ -1,0 +1,121 @@
+"""All the statistics of one case."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from policysim.policies.plans import Limit
+from policysim.scenarios.schema import Case
+from policysim.scenarios.study import statistics
+from policysim.scenarios.study.statistics import Columns, Interval
+from policysim.sim.metrics import COST, Metric
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Check:
+    limit: Limit
+    estimate: Interval
+
+    @property
+    def met(self) -> bool:
+        return self.limit.excess(self.estimate.mean) <= 1e-12
+
+    @property
+    def close(self) -> bool:
+        """The interval reaches both sides of the limit."""
+        return self.estimate.low < self.limit.value < self.estimate.high
+
+
+class Judgement:
+    def __init__(self, case: Case, limits: tuple[Limit, ...], columns: dict[str, Columns]) -> None:
+        self.case, self.columns = case, columns
+        run, metrics = case.run, case.metrics.values()
+        self.estimates = {
+            policy: {
+                metric.name: found
+                for metric in metrics
+                if (found := statistics.estimate(metric, replications, run.confidence))
+            }
+            for policy, replications in columns.items()
+        }
+        self.margin = run.indifference * abs(self.cost(case.baseline))
+        self.challengers = [policy for policy in columns if policy != case.baseline]
+        self.service = [metric for metric in metrics if metric.role == "service"]
+        self.differences = {
+            policy: {
+                metric.name: self.difference(metric, policy, case.baseline, len(self.challengers))
+                for metric in (COST, *self.service)
+            }
+            for policy in self.challengers
+        }
+        self.verdicts = {
+            policy: statistics.verdict(differences[COST.name], self.margin)
+            for policy, differences in self.differences.items()
+        }
+        self.checks = {
+            policy: [Check(limit, estimates[limit.metric.name]) for limit in limits]
+            for policy, estimates in self.estimates.items()
+        }
+
+    def cost(self, policy: str) -> float:
+        return self.estimates[policy][COST.name].mean
+
+    def meets(self, policy: str) -> bool:
+        return all(check.met for check in self.checks[policy])
+
+    def difference(self, metric: Metric, policy: str, other: str, family: int) -> Interval:
+        return statistics.difference(
+            metric, self.columns[policy], self.columns[other], self.case.run.confidence, family
+        )
+
+    def replications_needed(self, policy: str) -> float:
+        if self.verdicts[policy] != "undecided":
+            return math.nan
+        found = self.differences[policy][COST.name]
+        return statistics.replications_needed(found, self.margin, self.case.run.replications)
+
+    def rows(self) -> dict[str, list[Row]]:
+        """The rows of the tables `summary`, `differences` and `requirements`."""
+        case = self.case.label
+        return {
+            "summary": [
+                {"case": case, "policy": policy, "metric": metric, **found._asdict()}
+                for policy, estimates in self.estimates.items()
+                for metric, found in estimates.items()
+            ],
+            "differences": [
+                self._difference_row(policy, metric) for policy, found in self.differences.items() for metric in found
+            ],
+            "requirements": [
+                {
+                    "case": case,
+                    "policy": policy,
+                    "metric": check.limit.metric.name,
+                    "side": check.limit.side,
+                    "limit": check.limit.value,
+                    **check.estimate._asdict(),
+                    "met": check.met,
+                    "close": check.close,
+                }
+                for policy, checks in self.checks.items()
+                for check in checks
+            ],
+        }
+
+    def _difference_row(self, policy: str, metric: str) -> Row:
+        found, is_cost = self.differences[policy][metric], metric == COST.name
+        baseline = self.estimates[self.case.baseline][metric].mean
+        return {
+            "case": self.case.label,
+            "policy": policy,
+            "baseline": self.case.baseline,
+            "metric": metric,
+            "difference": found.mean,
+            "low": found.low,
+            "high": found.high,
+            "verdict": self.verdicts[policy] if is_cost else "",
+            "share": found.mean / baseline if baseline else math.nan,
+            "replications_needed": self.replications_needed(policy) if is_cost else math.nan,
+        }

@@ -1,0 +1,157 @@
+"""Which policy to roll out, and the sentence that says so."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from policysim.scenarios.study import statistics
+from policysim.scenarios.study.judgement import Check, Judgement
+from policysim.scenarios.study.statistics import Interval
+from policysim.scenarios.study.wording import joined, limit_text, measure, money, money_range, percent, stated
+from policysim.sim.metrics import COST, Metric
+
+FEW_REPLICATIONS = 30
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    action: Literal["switch", "keep", "none"]
+    policy: str | None  # None when no policy meets the requirements
+    sentence: str
+    remarks: list[str]
+    saving_per_day: Interval | None  # against the baseline
+    saving_per_year: Interval | None
+
+
+def recommend(judged: Judgement, baseline_origin: str) -> Recommendation:
+    baseline, run = judged.case.baseline, judged.case.run
+    acceptable = sorted(filter(judged.meets, judged.challengers), key=judged.cost)
+    if judged.meets(baseline):
+        acceptable = [policy for policy in acceptable if judged.verdicts[policy] == "better"]
+    chosen = acceptable[0] if acceptable else baseline if judged.meets(baseline) else None
+    remarks = [
+        *_runner_up(judged, acceptable),
+        *_passed_over(judged, chosen),
+        *_doubts(judged, chosen, baseline_origin),
+    ]
+    if chosen is None:
+        return Recommendation("none", None, _none_sentence(judged), remarks, None, None)
+    if chosen == baseline:
+        return Recommendation("keep", baseline, _keep_sentence(judged), remarks, None, None)
+    mean, low, high = judged.differences[chosen][COST.name]
+    daily = Interval(-mean, -high, -low)
+    yearly = Interval(*(amount * run.days_per_year for amount in daily))
+    return Recommendation("switch", chosen, _switch_sentence(judged, chosen, daily), remarks, daily, yearly)
+
+
+def _switch_sentence(judged: Judgement, chosen: str, saving: Interval) -> str:
+    baseline, run = judged.case.baseline, judged.case.run
+    saves = saving.mean >= 0
+    daily = saving if saves else Interval(-saving.mean, -saving.high, -saving.low)
+    amount, span = money_range(*daily, run.currency)
+    yearly = money(daily.mean * run.days_per_year, run.currency)
+    spread = f" ({stated(100 * run.confidence)}% interval {span})" if math.isfinite(daily.low) else ""
+    effect = f"saves {amount} a day" if saves else f"costs {amount} a day more"
+    effect += f"{spread}, or {yearly} a year"
+    if judged.meets(baseline):
+        opening = f'Switch to "{chosen}": against "{baseline}" it {effect}'
+    else:
+        opening = (
+            f'Switch to "{chosen}", the cheapest policy that meets the requirements: against "{baseline}" it {effect}'
+        )
+    return opening + "".join(_service_change(judged, chosen, metric) for metric in judged.service) + "."
+
+
+def _service_change(judged: Judgement, chosen: str, metric: Metric) -> str:
+    change = judged.differences[chosen][metric.name]
+    before, after = (judged.estimates[policy][metric.name].mean for policy in (judged.case.baseline, chosen))
+    label, was, now = metric.label.lower(), measure(metric, before), measure(metric, after)
+    if was == now:
+        return f", and the {label} stays at {now}"
+    worse = (change.mean < 0) == (metric.better == "higher")
+    return f", {'but' if worse else 'and'} the {label} {'falls' if change.mean < 0 else 'rises'} from {was} to {now}"
+
+
+def _keep_sentence(judged: Judgement) -> str:
+    baseline, currency = judged.case.baseline, judged.case.run.currency
+    cost = f"{money(judged.cost(baseline), currency)} a day"
+    verdicts = set(judged.verdicts.values())
+    if not verdicts:
+        return f'Keep the baseline, "{baseline}": it costs {cost}, and no other policy was tried.'
+    if "better" in verdicts:
+        reason = "no policy that is clearly cheaper meets the requirements"
+    elif "undecided" in verdicts:
+        reason = "no other policy has been shown to be cheaper"
+    elif "equivalent" in verdicts:
+        reason = f"no other policy saves more than {stated(100 * judged.case.run.indifference)}% of that"
+    else:
+        reason = "every other policy costs more"
+    return f'Keep the baseline, "{baseline}": it costs {cost}, and {reason}.'
+
+
+def _none_sentence(judged: Judgement) -> str:
+    def shortfall(policy: str) -> float:
+        checks = judged.checks[policy]
+        return sum(max(check.limit.excess(check.estimate.mean), 0) / (abs(check.limit.value) or 1) for check in checks)
+
+    nearest = min(judged.checks, key=shortfall)
+    return f'No policy meets the requirements: the nearest, "{nearest}", misses {_missed(judged.checks[nearest])}.'
+
+
+def _runner_up(judged: Judgement, acceptable: list[str]) -> list[str]:
+    if len(acceptable) < 2:
+        return []
+    best, second = acceptable[:2]
+    # The two were picked by their results, so the interval must allow for every pair that could have been.
+    gap = judged.difference(COST, second, best, math.comb(len(judged.challengers), 2))
+    outcome = statistics.verdict(gap, judged.margin)
+    if outcome == "worse":
+        return []
+    reason = "more replications may separate them"
+    if outcome == "equivalent":
+        reason = f"they differ by at most {stated(100 * judged.case.run.indifference)}% of the baseline's cost"
+    return [f'The runner-up, "{second}", cannot be told apart from "{best}": {reason}.']
+
+
+def _passed_over(judged: Judgement, chosen: str | None) -> list[str]:
+    remarks = []
+    for policy, checks in judged.checks.items():
+        if chosen is None or judged.meets(policy):
+            continue
+        if policy == judged.case.baseline:
+            remarks.append(f'The baseline, "{policy}", misses {_missed(checks)}.')
+        elif judged.cost(policy) < judged.cost(chosen):
+            remarks.append(f'"{policy}" is cheaper, but misses {_missed(checks)}.')
+    return remarks
+
+
+def _doubts(judged: Judgement, chosen: str | None, baseline_origin: str) -> list[str]:
+    run, remarks = judged.case.run, []
+    for check in judged.checks[chosen] if chosen is not None else []:
+        if check.close:
+            limit = limit_text(check.limit.metric, check.limit.side, check.limit.value)
+            remarks.append(f'"{chosen}" meets {limit} by less than its margin of error.')
+    for policy, outcome in judged.verdicts.items():
+        if outcome == "undecided" and run.replications > 1:
+            needed = judged.replications_needed(policy)
+            mend = f"about {needed:,.0f} replications would" if needed < 1e7 else "only a wider run.indifference would"
+            remarks.append(f'"{policy}" is undecided against the baseline: {mend} settle it.')
+    if run.replications == 1:
+        remarks.append("One replication gives no interval, so nothing can be decided. Raise run.replications.")
+    elif run.replications < FEW_REPLICATIONS:
+        remarks.append(f"With only {run.replications} replications, the intervals are rough.")
+    if baseline_origin != "given" and judged.challengers:
+        remarks.append(
+            f'The baseline, "{judged.case.baseline}", was itself {baseline_origin}: it is not a rule in use.'
+        )
+    return remarks
+
+
+def _missed(checks: list[Check]) -> str:
+    def described(check: Check) -> str:
+        metric, value = check.limit.metric, check.estimate.mean
+        reached = percent(value, 2) if metric.unit == "share" else measure(metric, value)
+        doubt = ", within its margin of error" if check.close else ""
+        return f"{limit_text(metric, check.limit.side, check.limit.value)} (it has {reached}{doubt})"
+
+    return joined([described(check) for check in checks if not check.met])

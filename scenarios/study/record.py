@@ -1,0 +1,86 @@
+"""The content of run.json."""
+
+import json
+import platform
+from dataclasses import asdict
+from typing import Any
+
+from policysim.scenarios.stages import STAGES
+from policysim.scenarios.study.cases import ResolvedCase, Study
+from policysim.scenarios.study.findings import FORMAT_VERSION
+from policysim.scenarios.study.judgement import Judgement
+from policysim.scenarios.study.keys import digest, versions
+from policysim.scenarios.study.recommendation import Recommendation, recommend
+from policysim.scenarios.study.tasks import Contender
+
+
+def contents(study: Study) -> dict[str, int]:
+    """The replications of each policy in each case, by a hash of all else that its figures and verdict depend on."""
+    found = {}
+    for resolved in study.cases:
+        case = resolved.case
+        run = case.run.model_dump(exclude={"replications", "currency", "days", "warmup_days"})
+        shared = digest(versions()["policysim"], case.label, case.baseline, run, resolved.warmup_days, resolved.days)
+        for name, policy in resolved.policies.items():
+            assignments = {decision: assignment.key for decision, assignment in policy.items()}
+            found[digest(shared, resolved.models, name, assignments)] = case.run.replications
+    return found
+
+
+def run_record(study: Study, judged: list[Judgement], contenders: list[dict[str, Contender]]) -> dict[str, Any]:
+    scenario, first = study.scenario, study.cases[0].case
+    cases, recommendations = {}, {}
+    for resolved, judgement, policies in zip(study.cases, judged, contenders, strict=True):
+        case = cases[resolved.case.label] = _case_record(resolved, judgement, policies)
+        recommendation = recommend(judgement, case["policies"][resolved.case.baseline]["origin"])
+        recommendations[resolved.case.label] = _recommendation_record(recommendation)
+    record = {
+        "format_version": FORMAT_VERSION,
+        "name": first.name,
+        "recommendation": recommendations,
+        "seed": first.run.seed,
+        "source": scenario.source,
+        "changes": scenario.changes,
+        "scenario": scenario.settings,
+        "versions": {"python": platform.python_version(), **versions()},
+        "inputs": study.input_hashes,
+        "metrics": [vars(metric) for metric in first.metrics.values()],
+        "cases": cases,
+        "contents": contents(study),
+    }
+    # As it will be read back: strict JSON, with null for an interval that does not exist.
+    return json.loads(json.dumps(record, default=str), parse_constant=lambda _: None)
+
+
+def _case_record(resolved: ResolvedCase, judged: Judgement, contenders: dict[str, Contender]) -> dict[str, Any]:
+    case, stages = resolved.case, resolved.stages
+    caveats = [caveat for stage in stages.values() for caveat in stage.caveats]
+    for name in stages:
+        caveats += STAGES[name].part("evidence").caveats(resolved, judged)
+    return {
+        "baseline": case.baseline,
+        "run": case.run.model_dump() | {"days": resolved.days, "warmup_days": resolved.warmup_days},
+        "stages": {name: table.model_dump() for name, table in case.stages.items()},
+        "assumptions": {label: text for stage in stages.values() for label, text in stage.assumptions.items()},
+        "data_notes": [note for stage in stages.values() for note in stage.data_notes],
+        "caveats": caveats,
+        "policies": {name: _policy_record(contender) for name, contender in contenders.items()},
+    }
+
+
+def _policy_record(contender: Contender) -> dict[str, Any]:
+    plans = [plan for _, plan in contender.controllers.values()]
+    return {
+        "description": "; ".join(plan.description for plan in plans),
+        "origin": next((plan.origin for plan in plans if plan.origin != "given"), "given"),
+        "notes": [note for plan in plans for note in plan.notes],
+        "controllers": {
+            decision: assignment.options.model_dump() | plan.settings
+            for decision, (assignment, plan) in contender.controllers.items()
+        },
+    }
+
+
+def _recommendation_record(recommendation: Recommendation) -> dict[str, Any]:
+    savings = {"saving_per_day": recommendation.saving_per_day, "saving_per_year": recommendation.saving_per_year}
+    return asdict(recommendation) | {name: saving and saving._asdict() for name, saving in savings.items()}

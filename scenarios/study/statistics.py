@@ -1,0 +1,89 @@
+"""Estimates, intervals and verdicts from a case's replications."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import bdtr, stdtrit
+
+from policysim.sim.arrays import Floats
+from policysim.sim.estimates import contributions, mean_and_error
+from policysim.sim.metrics import Metric
+
+Columns = Mapping[str, Floats]  # one policy's replications, by metric
+
+MIN_IN_TAIL = 50  # with fewer, the intervals of tail figures cover too seldom
+
+
+class Interval(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+    @property
+    def half_width(self) -> float:
+        return (self.high - self.low) / 2
+
+
+def interval(values: Floats, confidence: float, family: int = 1) -> Interval:
+    """Student's t, with Bonferroni's correction, so that `family` such intervals hold together."""
+    mean, error = map(float, mean_and_error(values))
+    half_width = float(stdtrit(len(values) - 1, 1 - (1 - confidence) / (2 * family))) * error
+    return Interval(mean, mean - half_width, mean + half_width)
+
+
+def estimate(metric: Metric, columns: Columns, confidence: float) -> Interval | None:
+    """None for a tail figure that too few replications support."""
+    if metric.per_replication:
+        mean, low, high = interval(contributions(metric, columns), confidence)
+        return Interval(mean, *np.clip([low, high], 0, 1 if metric.kind == "ratio" else None).tolist())
+    values = columns[metric.of[0]]
+    if round(len(values) * (1 - metric.level), 6) < MIN_IN_TAIL:
+        return None
+    cut = _quantile(values, metric.level, confidence)
+    if metric.kind == "quantile":
+        return cut
+    # Rockafellar and Uryasev's form makes the tail mean a plain mean, to first order in the quantile's error.
+    return interval(cut.mean + np.maximum(values - cut.mean, 0) / (1 - metric.level), confidence)
+
+
+def difference(metric: Metric, policy: Columns, baseline: Columns, confidence: float, family: int) -> Interval:
+    """Paired by replication."""
+    return interval(contributions(metric, policy) - contributions(metric, baseline), confidence, family)
+
+
+def excess_share(costs: Floats, reference: Floats, confidence: float) -> Interval:
+    """How much dearer than the reference, as a share of it. Paired, by the delta method."""
+    scale = reference.mean()
+    if scale == 0:
+        return Interval(*[math.nan if costs.any() else 0.0] * 3)
+    share = (costs - reference).mean() / scale
+    return interval(share + (costs - reference - share * reference) / scale, confidence)
+
+
+def verdict(cost_difference: Interval, margin: float) -> str:
+    _, low, high = cost_difference
+    if -margin <= low and high <= margin:
+        return "equivalent"
+    return "better" if high < 0 else "worse" if low > 0 else "undecided"
+
+
+def replications_needed(cost_difference: Interval, margin: float, replications: int) -> float:
+    """How many would settle an undecided comparison, if the difference stays as estimated. NaN if none would."""
+    size = abs(cost_difference.mean)
+    room = max(size, margin - size)
+    if room == 0 or math.isnan(cost_difference.low):
+        return math.nan
+    needed = max(replications * (cost_difference.half_width / room) ** 2, replications + 1)
+    unit = 10 ** max(math.floor(math.log10(needed)) - 1, 0)
+    return math.ceil(needed / unit) * unit
+
+
+def _quantile(values: Floats, level: float, confidence: float) -> Interval:
+    """With the exact interval between two order statistics, whose ranks are binomial."""
+    count = len(values)
+    middle, reach = math.ceil(round(count * level, 6)) - 1, 10 + int(9 * math.sqrt(count * level * (1 - level)))
+    nearby = np.arange(max(middle - reach, 0), min(middle + reach, count - 1))
+    low, high = nearby[0] + np.searchsorted(bdtr(nearby, count, level), [(1 - confidence) / 2, (1 + confidence) / 2])
+    return Interval(*np.sort(values)[[middle, max(low - 1, 0), high]].tolist())

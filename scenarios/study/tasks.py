@@ -1,0 +1,114 @@
+"""The two pure tasks of a study. Each carries all of its inputs, and returns plain arrays."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from policysim.policies.plans import Plan, implementation
+from policysim.scenarios.study.cases import Assignment, ResolvedCase
+from policysim.scenarios.study.keys import digest
+from policysim.scenarios.sweep import ONLY_CASE
+from policysim.scenarios.validation import blaming
+from policysim.sim.arrays import Array
+from policysim.sim.errors import DecisionError, InputError, RunError
+from policysim.sim.streams import Streams
+from policysim.sim.world import World, lanes_for
+
+Arrays = dict[str, Array]
+
+BLOCK_LANES = 20_480  # enough to spread SimPy's cost per event, and few enough to stay in the processor's cache
+BLOCK_BYTES = 64_000_000
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """Solve or tune one controller."""
+
+    assignment: Assignment
+    place: str  # for messages
+    optional: bool = False  # the user did not ask for it, so a failure gives an empty result
+
+    @property
+    def key(self) -> str:
+        return digest(self.assignment.key, self.optional)
+
+    def __call__(self) -> Arrays:
+        options = self.assignment.options
+        try:
+            with blaming(self.place):
+                plan = implementation(options).prepare(options, self.assignment.brief)
+        except (InputError, RunError):
+            if self.optional:
+                return {}
+            raise
+        return {**plan.arrays, "plan.json": np.array(json.dumps(vars(replace(plan, arrays={}))))}
+
+
+def unpacked(arrays: Arrays) -> Plan:
+    fields = json.loads(arrays["plan.json"].item())
+    return Plan(**fields | {"arrays": {name: array for name, array in arrays.items() if name != "plan.json"}})
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A prepared policy in one case: enough to start its world for any replications."""
+
+    name: str
+    case_label: str
+    models: dict[str, Any]
+    controllers: dict[str, tuple[Assignment, Plan]]
+    seed: int
+    warmup_days: int
+    days: int
+
+    @classmethod
+    def of(cls, case: ResolvedCase, name: str, policy: dict[str, Assignment], plans: dict[str, Plan]) -> "Contender":
+        controllers = {decision: (assignment, plans[assignment.key]) for decision, assignment in policy.items()}
+        return cls(name, case.case.label, case.models, controllers, case.case.run.seed, case.warmup_days, case.days)
+
+    @cached_property
+    def key(self) -> str:
+        assignments = {decision: assignment.key for decision, (assignment, _) in self.controllers.items()}
+        return digest(self.name, self.models, assignments, self.seed, self.warmup_days, self.days)
+
+    @contextmanager
+    def world(self, replications: range) -> Iterator[World]:
+        lanes, streams = lanes_for(self.models, replications), Streams(self.seed)
+        controllers = {
+            decision: implementation(assignment.options).start(
+                assignment.options, assignment.brief, plan, lanes, streams.open(f"{decision} by {self.name}", lanes)
+            )
+            for decision, (assignment, plan) in self.controllers.items()
+        }
+        try:
+            yield World(self.models, lanes, streams, controllers)
+        except DecisionError as error:
+            case = "" if self.case_label == ONLY_CASE else f"case {self.case_label}, "
+            raise RunError(f"{case}policy {self.name!r}, {error}") from error
+
+    def blocks(self, replications: int, block_size: int | None = None) -> list["Evaluate"]:
+        lanes = min(BLOCK_LANES, BLOCK_BYTES // sum(model.bytes_per_lane for model in self.models.values()))
+        size = block_size or max(lanes // lanes_for(self.models, range(1)).size, 1)
+        return [Evaluate(self, range(start, min(start + size, replications))) for start in range(0, replications, size)]
+
+
+@dataclass(frozen=True)
+class Evaluate:
+    """Simulate a block of replications, and total each metric over the items."""
+
+    contender: Contender
+    replications: range
+
+    @property
+    def key(self) -> str:
+        return digest(self.contender.key, self.replications.start, self.replications.stop)
+
+    def __call__(self) -> Arrays:
+        with self.contender.world(self.replications) as world:
+            measured = world.measure(self.contender.warmup_days, self.contender.days)
+        return {name: values.sum(axis=1) if values.shape[1] > 1 else values[:, 0] for name, values in measured.items()}

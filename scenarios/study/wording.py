@@ -1,0 +1,79 @@
+"""Numbers as they are written in the recommendation and the reports."""
+
+import math
+
+from policysim.sim.metrics import Metric
+
+WITHHELD = "n/a"
+FAMILY_NAMES = {
+    "poisson": "Poisson",
+    "geometric": "Geometric",
+    "negative_binomial": "Negative binomial",
+    "table": "A table of frequencies",
+}
+
+
+def decimals_for(value: float, error: float = math.nan) -> int:
+    """Three significant digits, and more if an interval's ends would otherwise look alike."""
+    if not math.isfinite(value):
+        return 0
+    places = 2 - math.floor(math.log10(abs(value))) if abs(value) > 1e-12 else 2
+    if error > 0:
+        finest = -math.floor(math.log10(error))
+        places = min(max(places, finest), places + 2, finest + 2)
+    return min(max(places, 0), 8)
+
+
+def number(value: float, decimals: int | None = None, signed: bool = False) -> str:
+    if not math.isfinite(value):
+        return WITHHELD
+    return f"{value:{'+' if signed and value else ''}z,.{decimals_for(value) if decimals is None else decimals}f}"
+
+
+def money_decimals(value: float, error: float = math.nan) -> int:
+    places = decimals_for(value, error)
+    return 2 if places == 1 else places
+
+
+def money(value: float, currency: str, decimals: int | None = None) -> str:
+    """A symbol goes before the amount, and a word or code after it."""
+    digits = number(value, money_decimals(value) if decimals is None else decimals)
+    if not currency or digits == WITHHELD:
+        return digits
+    if len(currency) == 1 and not currency.isalpha():
+        return f"-{currency}{digits[1:]}" if digits.startswith("-") else f"{currency}{digits}"
+    return f"{digits} {currency}"
+
+
+def money_range(value: float, low: float, high: float, currency: str) -> tuple[str, str]:
+    """An amount and its interval, to the same decimals."""
+    places = money_decimals(value, (high - low) / 2)
+    span = f"{money(low, currency, places)} to {money(high, currency, places)}" if math.isfinite(low) else WITHHELD
+    return money(value, currency, places), span
+
+
+def percent(share: float, decimals: int = 1, signed: bool = False) -> str:
+    """A share that falls short of the whole is never rounded up to it."""
+    while share < 1 and round(100 * share, decimals) == 100 and decimals < 6:
+        decimals += 1
+    return number(100 * share, decimals, signed) + "%" * math.isfinite(share)
+
+
+def stated(value: float) -> str:
+    """A figure that the user gave, unrounded."""
+    return f"{value:,.12g}"
+
+
+def measure(metric: Metric, value: float, currency: str = "") -> str:
+    if metric.unit == "share":
+        return percent(value)
+    return money(value, currency) if metric.unit == "money" else number(value)
+
+
+def limit_text(metric: Metric, side: str, value: float) -> str:
+    amount = f"{stated(100 * value)}%" if metric.unit == "share" else stated(value)
+    return f"{metric.label.lower()} {'at least' if side == 'min' else 'at most'} {amount}"
+
+
+def joined(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

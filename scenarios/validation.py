@@ -1,0 +1,88 @@
+"""Validate a table of the scenario, and word what is wrong for the person who typed it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from policysim.sim.errors import InputError
+from policysim.sim.schema import BadKey, Table, suggestion
+
+T = TypeVar("T", bound=Table)
+
+EXPECTED = {
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "finite_number": "a finite number",
+    "string_type": "text in quotes",
+    "bool_type": "true or false",
+    "list_type": "a list in square brackets",
+    "dict_type": "a table",
+    "model_type": "a table",
+    "model_attributes_type": 'a table, such as { kind = "...", ... }',
+}
+BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
+
+
+def validated(schema: type[T], given: Any, at: str = "") -> T:
+    try:
+        return schema.model_validate(given)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        raise InputError(f"{_key(at, error, given)}: {_problem(error)}") from None
+
+
+@contextmanager
+def blaming(at: str) -> Iterator[None]:
+    """Turn a `BadKey` from deeper down into an error that names the whole key."""
+    try:
+        yield
+    except BadKey as error:
+        raise InputError(f"{at if error.key == 'kind' else f'{at}.{error.key}'}: {error}") from None
+
+
+@contextmanager
+def prefixed(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _key(at: str, error: ErrorDetails, given: Any) -> str:
+    key = at
+    for position, part in enumerate(error["loc"], 1):
+        if isinstance(part, int):
+            key, given = f"{key}, entry {part + 1}", given[part]
+        elif isinstance(given, dict) and part in given:
+            key, given = f"{key}.{part}", given[part]
+        elif error["type"] == "missing" and position == len(error["loc"]):
+            key = f"{key}.{part}"
+        # Any other part is pydantic's name for a member of a union.
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, BadKey):
+        key += f".{cause.key}"
+    elif error["type"].startswith("union_tag"):
+        key += ".kind"
+    return key.removeprefix(".")
+
+
+def _problem(error: ErrorDetails) -> str:
+    kind, context, given = error["type"], error.get("ctx", {}), error["input"]
+    if kind in ("missing", "union_tag_not_found"):
+        return "this key is required. Add it."
+    if kind == "value_error":
+        return str(context["error"])
+    if kind == "union_tag_invalid":
+        choices = re.findall(r"'(\w+)'", context["expected_tags"])
+        return f"{context['tag']!r} is not known. {suggestion(context['tag'], choices)}"
+    if kind in ("too_short", "too_long"):
+        return f"it needs {context.get('min_length', context.get('max_length'))} entries, not {len(given)}."
+    wanted = EXPECTED.get(kind) or context.get("expected")
+    for bound in BOUNDS.keys() & context.keys():
+        wanted = f"{BOUNDS[bound]} {context[bound]:,.15g}"
+    shown = str(given).lower() if isinstance(given, bool) else repr(given)[:60]
+    return f"it must be {wanted}, not {shown}." if wanted else f"{error['msg']}."

@@ -1,0 +1,3 @@
+from policysim.cli import app
+
+app(prog_name="policysim")

@@ -1,0 +1,127 @@
+"""The Python interface."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from policysim.scenarios.scenario import Scenario
+from policysim.scenarios.study import folder as run_folder
+from policysim.scenarios.study import inspection
+from policysim.scenarios.study.cases import Study, resolve
+from policysim.scenarios.study.claims import claim
+from policysim.scenarios.study.conduct import conduct
+from policysim.scenarios.study.findings import Findings
+from policysim.scenarios.study.workers import Progress
+from policysim.sim.errors import InputError
+
+PathName = str | PathLike[str]
+
+
+class Results:
+    """What `run` found, or `load` read back."""
+
+    def __init__(self, findings: Findings) -> None:
+        self.findings = findings
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """case, policy, metric, mean, low, high"""
+        return self.findings.tables["summary"]
+
+    @property
+    def comparisons(self) -> pd.DataFrame:
+        """case, policy, baseline, metric, difference, low, high, verdict"""
+        return self.findings.comparisons
+
+    @property
+    def replications(self) -> pd.DataFrame:
+        """case, policy, replication, then a column per metric"""
+        return self.findings.replications
+
+    @property
+    def optimum(self) -> pd.DataFrame:
+        """Each policy's cost above the optimum's, as a share, in the cases where that is known."""
+        return self.findings.evidence["optimum"]
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The content of run.json."""
+        return self.findings.record
+
+    @property
+    def recommendation(self) -> dict[str, dict[str, Any]]:
+        """By case. Without a sweep, the only case is "base"."""
+        return self.record["recommendation"]
+
+    def report(self, *paths: PathName) -> None:
+        """Write the report to each path, as HTML or PDF according to its ending."""
+        from policysim.reports.render import write_reports  # Matplotlib is slow to import
+
+        write_reports(self.findings, [Path(path) for path in paths])
+
+    def __repr__(self) -> str:
+        cases = self.recommendation
+        lines = [f"{case}: " * (len(cases) > 1) + found["sentence"] for case, found in list(cases.items())[:20]]
+        return "\n".join([f"Results of {self.record['name']}", *lines, *["..."] * (len(cases) > 20)])
+
+
+def run(
+    scenario: PathName | Scenario,
+    *,
+    out: PathName | None = None,
+    workers: int | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    block_size: int | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """Compare the policies of a scenario: a file, a bundled example's name or a `Scenario`.
+
+    Nothing is written without `out`. Neither `workers` nor `block_size` (replications per task) changes any result.
+    """
+    study = _study(scenario)
+    folder = None if out is None else claim(Path(out), study, overwrite)
+    return run_study(study, folder, workers, report, block_size, progress)
+
+
+def run_study(
+    study: Study,
+    folder: Path | None,
+    workers: int | None,
+    report: bool,
+    block_size: int | None,
+    progress: Progress | None,
+) -> Results:
+    for name, value in (("workers", workers), ("block_size", block_size)):
+        if value is not None and value < 1:
+            raise InputError(f"{name} must be at least 1, not {value}.")
+    results = Results(conduct(study, folder, workers, block_size, progress))
+    if folder and report:
+        results.report(*(folder / name for name in run_folder.REPORTS))
+    return results
+
+
+def load(folder: PathName) -> Results:
+    """Open a run folder."""
+    return Results(run_folder.load(Path(folder)))
+
+
+def check(scenario: PathName | Scenario) -> None:
+    """Raise `InputError` for what is wrong with a scenario, its data or its code, without running it."""
+    _study(scenario)
+
+
+def solve(scenario: PathName | Scenario, policy: str) -> pd.DataFrame:
+    """A policy as a look-up table. `attrs` holds its tuned parameters or, for `dp`, the exact `cost_per_day`."""
+    return inspection.solve(_study(scenario), policy)
+
+
+def trace(scenario: PathName | Scenario, policy: str, replication: int = 0, days: int | None = None) -> pd.DataFrame:
+    """The events of one replication, from the start of its warm-up."""
+    return inspection.trace(_study(scenario), policy, replication, days)
+
+
+def _study(scenario: PathName | Scenario) -> Study:
+    return resolve(scenario if isinstance(scenario, Scenario) else Scenario.from_file(scenario))

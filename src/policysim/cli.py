@@ -1,0 +1,168 @@
+"""The command line. Commands import the numeric libraries only when they run."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import policysim
+from policysim.console import console, plain_errors, progress_bar
+from policysim.scenarios import examples as bundled
+from policysim.sim.errors import InputError
+
+if TYPE_CHECKING:
+    from policysim.scenarios.scenario import Scenario
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Source = Annotated[str, typer.Argument(metavar="SCENARIO", help="A scenario file, or an example's name.")]
+Sources = Annotated[list[str], typer.Argument(metavar="SCENARIO...", help="Files, folders of them, or examples.")]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in shop.holding_cost=2.")
+]
+Policy = Annotated[str, typer.Option(metavar="NAME", help="One of the scenario's policies.")]
+OutFile = Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write CSV here instead of printing.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"policysim {policysim.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Test operating policies by simulation before you roll them out. Start with: policysim run cafe"""
+
+
+@app.command()
+def run(
+    scenarios: Sources,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. Default: runs/NAME.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Processes. Default: all cores, for long runs.")] = None,
+    changes: Changes = None,
+    report: Annotated[bool, typer.Option(help="Write report.html and report.pdf.")] = True,
+    overwrite: Overwrite = False,
+) -> None:
+    """Compare the policies, print the verdict and write the run folder. Run it again to resume."""
+    with plain_errors():
+        given = _scenarios(scenarios, changes)
+        from policysim.api import run_study
+        from policysim.reports.terminal import summary
+        from policysim.scenarios.study.cases import resolve
+        from policysim.scenarios.study.claims import claim_all
+        from policysim.scenarios.study.folder import REPORTS
+
+        studies = [resolve(scenario) for scenario in given]
+        for study, folder in zip(studies, claim_all(studies, out, overwrite), strict=True):
+            with progress_bar(study.scenario.stem) as progress:
+                results = run_study(study, folder, workers, report, None, progress)
+            console().print(summary(results.findings))
+            typer.echo(f"\nResults: {folder}")
+            typer.echo(f"Reports: {', '.join(str(folder / name) for name in REPORTS)}\n" * report, nl=len(studies) > 1)
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]) -> None:
+    """Write the reports again from stored results."""
+    from policysim.scenarios.study.folder import REPORTS
+
+    with plain_errors():
+        paths = [folder / name for name in REPORTS]
+        policysim.load(folder).report(*paths)
+        typer.echo(f"Reports: {', '.join(map(str, paths))}")
+
+
+@app.command()
+def solve(
+    scenario: Source, policy: Policy, out: OutFile = None, changes: Changes = None, overwrite: Overwrite = False
+) -> None:
+    """Write a policy as a look-up table."""
+    from policysim.scenarios.study.export import export
+
+    with plain_errors():
+        table = policysim.solve(_scenario(scenario, changes), policy)
+        export(table, out, overwrite)
+        for label, facts in table.attrs.get("cases", {policy: table.attrs}).items():
+            cost = facts.get("cost_per_day")
+            notes = facts["notes"] + ([] if cost is None else [f"Long-run cost per day: {cost:,.4f}."])
+            typer.echo(" ".join([f"{label}: {facts['description']}.", *notes]), err=out is None)
+        if out:
+            typer.echo(f"Wrote {len(table):,} rows to {out}")
+
+
+@app.command()
+def trace(
+    scenario: Source,
+    policy: Policy,
+    replication: Annotated[int, typer.Option(metavar="K", help="Numbered from 0.")] = 0,
+    days: Annotated[int | None, typer.Option(min=1, help="Stop after this many. Default: the whole run.")] = None,
+    out: OutFile = None,
+    changes: Changes = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """List one replication's orders, trucks and customers, with clock times."""
+    from policysim.reports.terminal import aligned
+    from policysim.scenarios.study.export import export
+
+    with plain_errors():
+        events = policysim.trace(_scenario(scenario, changes), policy, replication, days)
+        if out:
+            export(events, out, overwrite)
+            typer.echo(f"Wrote {len(events):,} events to {out}")
+        else:
+            sys.stdout.writelines(aligned(events))
+            sys.stdout.flush()
+
+
+@app.command()
+def check(scenarios: Sources, changes: Changes = None) -> None:
+    """Validate scenarios, with their data and code, and show what would be simulated."""
+    with plain_errors():
+        given = _scenarios(scenarios, changes)
+        from policysim.reports.terminal import preview
+        from policysim.scenarios.study.cases import resolve
+
+        for scenario in given:
+            console().print(preview(resolve(scenario)))
+
+
+@app.command()
+def examples() -> None:
+    """List the bundled examples."""
+    width = max(map(len, bundled.names()))
+    for name in bundled.names():
+        typer.echo(f"{name:{width}}  {bundled.summary(name)}")
+    typer.echo("\nRun one with `policysim run NAME`, or copy it with `policysim init NAME`.")
+
+
+@app.command()
+def init(
+    example: Annotated[str, typer.Argument(metavar="EXAMPLE", help="See `policysim examples`.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to put it.")] = Path(),
+    overwrite: Overwrite = False,
+) -> None:
+    """Copy an example, with its comments and files, to edit as your own."""
+    with plain_errors():
+        written = bundled.copy(example, out, overwrite)
+        typer.echo(f"Wrote {', '.join(map(str, written))}\nNext: policysim run {written[0]}")
+
+
+def _scenario(source: str | Path, changes: list[str] | None) -> "Scenario":
+    from policysim.scenarios.sweep import parse_change
+
+    return policysim.Scenario.from_file(source, dict(map(parse_change, changes or [])))
+
+
+def _scenarios(sources: list[str], changes: list[str] | None) -> list["Scenario"]:
+    found: list[str | Path] = []
+    for source in sources:
+        files = sorted(file for file in Path(source).glob("*.toml") if file.name != "pyproject.toml")
+        if Path(source).is_dir() and not files and source not in bundled.names():
+            raise InputError(f"{source}: this folder holds no .toml scenario files.")
+        found += files or [source]
+    return [_scenario(source, changes) for source in dict.fromkeys(found)]
