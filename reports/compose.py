@@ -29,7 +29,7 @@ def _in_full(view: CaseView, title: str) -> list[Section]:
         decision.verdict(view),
         decision.tiles(view),
         decision.scoreboard(view),
-        *decision.optimum_note(view),
+        decision.small_print(view),
         Facts(decision.descriptions(view)),
         *decision.cautions(view),
         costs.overview_charts(view),

@@ -11,7 +11,7 @@ from policysim.scenarios.study.wording import limit_text, measure, money, money_
 from policysim.sim.metrics import COST, COST_TAIL, Metric
 
 MAX_ROWS_DRAWN = 16
-COLUMNS_PER_TABLE = 4
+COLUMNS_PER_TABLE = 3
 FILLS = ((plotting.SKY, ""), (plotting.RED, "////"), (plotting.ORANGE, "...."), (plotting.GREEN, "\\\\\\\\"))
 
 
@@ -48,7 +48,7 @@ def requirements(view: CaseView) -> Section:
         metric = view.metrics[check.metric]
         outcome = ("met" if check.met else "missed") + ", within the margin of error" * check.close
         reached = _estimate(metric, check.mean, check.low, check.high)
-        rows.append([check.policy, limit_text(metric, check.side, check.limit), reached, outcome])
+        rows.append([check.policy, f"{metric.label}: {limit_text(metric, check.side, check.limit)}", reached, outcome])
     return Section(
         "Requirements", [Table(["Policy", "Requirement", f"Result ({view.level} interval)", "Outcome"], rows, "llrl")]
     )
@@ -142,7 +142,7 @@ def _differences_chart(view: CaseView) -> Chart:
         label_axes(axes, view.per_day("Cost change"), None)
 
     caption = f"Left of the line is cheaper. Black bars are {view.level} intervals; the grey band counts as no change."
-    return chart("Cost against the baseline", caption, draw, max(2.1, 0.6 + 0.2 * len(names)))
+    return chart("Cost against the baseline", caption, draw, max(2.5, 0.6 + 0.2 * len(names)))
 
 
 def _cost_and_service(view: CaseView, metric: Metric) -> Chart:
@@ -162,7 +162,7 @@ def _cost_and_service(view: CaseView, metric: Metric) -> Chart:
 
     limits = {check.limit for check in view.table("requirements").itertuples() if check.metric == metric.name}
     caption = "Lower and further right is better." + " The dotted line is the requirement." * bool(limits)
-    return chart("Cost and service", caption, draw, 2.1 + 0.2 * (len(view.policies) > 3))
+    return chart("Cost and service", caption, draw, 2.5)
 
 
 def _components_chart(view: CaseView, components: list[Metric]) -> Chart:

@@ -35,7 +35,7 @@ def tiles(view: CaseView) -> Tiles:
         found.append(Tile(f"{label} per {period}", value, f"{view.level} interval {span}"))
     for metric in view.service:
         before = measure(metric, view.mean(view.baseline, metric.name))
-        detail = f"{before} under the baseline" if switching else "under the baseline"
+        detail = f"baseline: {before}" if switching else "for the baseline"
         found.append(Tile(metric.label, measure(metric, view.mean(policy, metric.name)), detail))
     if view.gaps:
         detail = f"baseline: {_gap(view, view.baseline)}" if switching else "in cost, for the baseline"
@@ -65,13 +65,18 @@ def scoreboard(view: CaseView) -> Table:
     return Table(headings, rows, "l" + "r" * (len(headings) - 2) + "l", marked)
 
 
-def optimum_note(view: CaseView) -> list[Block]:
+def small_print(view: CaseView) -> Text:
+    scope = "Intervals cover chance in the simulation, and take the assumptions, fitted ones included, as true."
+    return Text(f"{_optimum_text(view)} {scope}", "note")
+
+
+def _optimum_text(view: CaseView) -> str:
     if not view.gaps:
-        return [Text("The optimum is not known for this case.", "note")]
+        return "The optimum is not known for this case."
     gap = view.gaps[view.baseline]
     text = f"The optimum, the policy with the least long-run cost, costs {money(gap.optimal_cost, view.currency)} a day"
     text += " on the same draws" + (", ignoring the requirements" if len(view.table("requirements")) else "")
-    return [Text(text + ("." if gap.exact else ". It was solved in lots, so it is approximate."), "note")]
+    return text + ("." if gap.exact else ". It was solved in lots, so it is approximate.")
 
 
 def descriptions(view: CaseView) -> list[tuple[str, str]]:

@@ -14,7 +14,6 @@ def assumptions(view: CaseView) -> Section:
         *view.record["assumptions"].items(),
         ("Each run", f"{run['days']:,} measured days, after {run['warmup_days']:,} days of warm-up"),
         ("A year", f"{stated(run['days_per_year'])} days"),
-        ("Intervals", "They cover the chance in the simulation, and take the assumptions above as true"),
     ]
     return Section("Assumptions", [Facts(pairs)])
 

@@ -37,10 +37,11 @@ def _stock_paths(view: CaseView) -> Chart:
             stock = np.column_stack([path.net_stock, morning, morning, path.closing_stock])
             axes.plot(times.ravel(), stock.ravel(), color=looks[name]["color"], linewidth=1.2)
             ran_out = (path.demand > path.sales).to_numpy()
-            axes.plot(times[ran_out, -1], stock[ran_out, -1], "x", color=plotting.RED, markersize=5, clip_on=False)
+            axes.plot(times[ran_out, -1], stock[ran_out, -1], "x", color=plotting.RED, markersize=5)
             axes.set_title(short(name, 40), pad=2)
             label_axes(axes, "", "", whole="xy")
             axes.locator_params(axis="y", nbins=3)
+        panels[0].margins(y=0.1)
         panels[-1].set_xlabel("Time after the warm-up (days)")
         figure.supylabel("Stock (units)", fontsize="medium")
 

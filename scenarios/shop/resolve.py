@@ -42,9 +42,10 @@ def _fitted(source: HistoryDemand, inputs: Inputs) -> tuple[Demand, ResolvedStag
         history = read_history(content, source)
         fit = fit_demand(history.units, source.family, source.weekdays)
     days = history.units.index
+    span = f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}"
     assumptions = {
         "Demand": _demand_text(fit.candidates[0].family, fit.demand),
-        "Fitted to": f"{len(days):,} days of {source.units} in {source.file}, {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}",
+        "Fitted to": f"{len(days):,} days of {source.units} in {source.file}, {span}",
     }
     return fit.demand, ResolvedStage(
         None, None, True, assumptions, history.notes, doubts(history.units, fit), fit_tables(history.units, fit)

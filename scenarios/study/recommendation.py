@@ -52,7 +52,7 @@ def _switch_sentence(judged: Judgement, chosen: str, saving: Interval) -> str:
     yearly = money(daily.mean * run.days_per_year, run.currency)
     spread = f" ({stated(100 * run.confidence)}% interval {span})" if math.isfinite(daily.low) else ""
     effect = f"saves {amount} a day" if saves else f"costs {amount} a day more"
-    effect += f"{spread}, or {yearly} a year"
+    effect += f"{spread}, or {yearly} a year" + " more" * (not saves)
     if judged.meets(baseline):
         opening = f'Switch to "{chosen}": against "{baseline}" it {effect}'
     else:
@@ -95,7 +95,7 @@ def _none_sentence(judged: Judgement) -> str:
         return sum(max(check.limit.excess(check.estimate.mean), 0) / (abs(check.limit.value) or 1) for check in checks)
 
     nearest = min(judged.checks, key=shortfall)
-    return f'No policy meets the requirements: the nearest, "{nearest}", misses {_missed(judged.checks[nearest])}.'
+    return f'No policy meets the requirements: the nearest is "{nearest}", but {_missed(judged.checks[nearest])}.'
 
 
 def _runner_up(judged: Judgement, acceptable: list[str]) -> list[str]:
@@ -119,9 +119,9 @@ def _passed_over(judged: Judgement, chosen: str | None) -> list[str]:
         if chosen is None or judged.meets(policy):
             continue
         if policy == judged.case.baseline:
-            remarks.append(f'The baseline, "{policy}", misses {_missed(checks)}.')
+            remarks.append(f'The baseline, "{policy}", misses the requirements: {_missed(checks)}.')
         elif judged.cost(policy) < judged.cost(chosen):
-            remarks.append(f'"{policy}" is cheaper, but misses {_missed(checks)}.')
+            remarks.append(f'"{policy}" is cheaper, but {_missed(checks)}.')
     return remarks
 
 
@@ -129,8 +129,8 @@ def _doubts(judged: Judgement, chosen: str | None, baseline_origin: str) -> list
     run, remarks = judged.case.run, []
     for check in judged.checks[chosen] if chosen is not None else []:
         if check.close:
-            limit = limit_text(check.limit.metric, check.limit.side, check.limit.value)
-            remarks.append(f'"{chosen}" meets {limit} by less than its margin of error.')
+            label = check.limit.metric.label.lower()
+            remarks.append(f'"{chosen}" meets the limit on {label} by less than its margin of error.')
     for policy, outcome in judged.verdicts.items():
         if outcome == "undecided" and run.replications > 1:
             needed = judged.replications_needed(policy)
@@ -149,9 +149,9 @@ def _doubts(judged: Judgement, chosen: str | None, baseline_origin: str) -> list
 
 def _missed(checks: list[Check]) -> str:
     def described(check: Check) -> str:
-        metric, value = check.limit.metric, check.estimate.mean
+        limit, metric, value = check.limit, check.limit.metric, check.estimate.mean
         reached = percent(value, 2) if metric.unit == "share" else measure(metric, value)
-        doubt = ", within its margin of error" if check.close else ""
-        return f"{limit_text(metric, check.limit.side, check.limit.value)} (it has {reached}{doubt})"
+        doubt = " (within its margin of error)" if check.close else ""
+        return f"its {metric.label.lower()} is {reached}{doubt}, not {limit_text(metric, limit.side, limit.value)}"
 
     return joined([described(check) for check in checks if not check.met])

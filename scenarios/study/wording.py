@@ -72,7 +72,7 @@ def measure(metric: Metric, value: float, currency: str = "") -> str:
 
 def limit_text(metric: Metric, side: str, value: float) -> str:
     amount = f"{stated(100 * value)}%" if metric.unit == "share" else stated(value)
-    return f"{metric.label.lower()} {'at least' if side == 'min' else 'at most'} {amount}"
+    return f"{'at least' if side == 'min' else 'at most'} {amount}"
 
 
 def joined(items: list[str]) -> str:
