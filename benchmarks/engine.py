@@ -56,7 +56,9 @@ class TextbookShop:
 
 def textbook(replications):
     generator = np.random.default_rng(1)
-    return [np.mean([TextbookShop(rule, generator).cost / DAYS for _ in range(replications)]) for rule in TEXTBOOK_RULES]
+    return [
+        np.mean([TextbookShop(rule, generator).cost / DAYS for _ in range(replications)]) for rule in TEXTBOOK_RULES
+    ]
 
 
 def ours(replications):

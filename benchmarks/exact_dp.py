@@ -57,7 +57,9 @@ def capacity_200():
         shop = {"capacity": 200, "shortage_cost": 10, "demand": {"kind": "poisson", "mean": mean}}
         seconds, value = timed(lambda given=shop: ours(DISCOUNT, **given), repeats=15)
         assert abs(value - expected) < 1e-2, (value, expected)
-        print(f"mean {mean:g}: QuantEcon {peer:.3f} s without its build, ours {seconds:.4f} s, {peer / seconds:.0f} times")
+        print(
+            f"mean {mean:g}: QuantEcon {peer:.3f} s without its build, ours {seconds:.4f} s, {peer / seconds:.0f} times"
+        )
 
 
 def zipkin_108_hours():

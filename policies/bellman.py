@@ -5,6 +5,7 @@ With T the Bellman operator over one period, min(Tv - v) and max(Tv - v) bracket
 policy that has not converged. A discount of 1 means long-run average cost.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -23,7 +24,7 @@ MAX_SWEEPS = 200_000
 MAX_EVALUATIONS = 300
 FEW_STATES = 400
 DIRECT_STATES = 2_500
-PATIENCE = 150  # sweeps of value iteration on a large problem, before `auto` turns to policy iteration
+PATIENCE = (40, 150)  # sweeps of value iteration before `auto` turns to policy iteration: few states, many
 
 
 class Problem(Protocol):
@@ -47,7 +48,7 @@ class Solution:
 
 def solve(problem: Problem, method: Method = "auto") -> Solution:
     sweeps_first = {
-        "auto": 0 if problem.size <= FEW_STATES else PATIENCE,
+        "auto": PATIENCE[problem.size > FEW_STATES],
         "policy_iteration": 0,
         "value_iteration": MAX_SWEEPS,
     }[method]
@@ -87,7 +88,7 @@ def _sweep(problem: Problem, values: Floats, tie: float) -> tuple[list[Floats], 
     return by_phase[::-1], actions[::-1]
 
 
-def _evaluate(days: list[tuple[csr_array, Floats]], discount: float, guess: Floats) -> Floats:
+def _evaluate(days: Sequence[tuple[csr_array, Floats]], discount: float, guess: Floats) -> Floats:
     """Solve v + v[0] = cost + discount x P v over one period, so that v[0] is the cost per period."""
     size = len(guess)
     cost = np.zeros(size)
@@ -96,18 +97,20 @@ def _evaluate(days: list[tuple[csr_array, Floats]], discount: float, guess: Floa
     # Just under 1 keeps the system regular when a policy splits the states into closed classes.
     weight = min(discount ** len(days), 1 - 1e-11)
 
-    def left_side(values: Floats) -> Floats:
-        expected = values
-        for transition, _ in reversed(days):
+    *earlier, last = (transition for transition, _ in days)
+
+    def left_side(values: Floats, after_last_day: Floats) -> Floats:
+        expected = after_last_day
+        for transition in reversed(earlier):
             expected = transition @ expected
         return values + values[0] - weight * expected
 
     if size <= DIRECT_STATES:
-        return np.linalg.solve(left_side(np.eye(size)), cost)
+        return np.linalg.solve(left_side(np.eye(size), last.toarray()), cost)
 
     from scipy.sparse.linalg import LinearOperator, gmres  # slow to import, and seldom needed
 
-    system = LinearOperator((size, size), left_side, dtype=float)
+    system = LinearOperator((size, size), lambda values: left_side(values, last @ values), dtype=float)
     # An inexact answer costs only more sweeps: `solve` checks convergence for itself.
     return gmres(system, cost, guess, rtol=1e-11, restart=int(np.clip(3e7 // size, 10, 400)), maxiter=3)[0]
 

@@ -59,7 +59,7 @@ class UserCode:
             raise BadKey("kind", f"the options do not fit {options.name}: {error}.") from error
         return target
 
-    def instantiate(self, target: Callable[..., Any]) -> Callable[[Any], Any]:
+    def instantiate(self, target: Callable[..., Any]) -> Any:
         return target(**self._keywords()) if inspect.isclass(target) else partial(target, **self._keywords())
 
     @contextmanager

@@ -36,4 +36,4 @@ class At(simpy.Event):
     def __init__(self, env: simpy.Environment, day: int, hour: float, phase: Phase) -> None:
         super().__init__(env)
         self._ok, self._value = True, None
-        env.schedule(self, simpy.events.EventPriority(phase), time_of(day, hour) - env.now)
+        env.schedule(self, phase, time_of(day, hour) - env.now)  # type: ignore[arg-type]

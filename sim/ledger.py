@@ -45,7 +45,10 @@ class Ledger:
 
     def total(self, name: str) -> Ints:
         """Shaped (replication, item)."""
-        return np.add(self._running[name], self._carried.get(name, 0), dtype=np.int64).reshape(self.lanes.shape)
+        total = self._running[name].astype(np.int64)
+        if name in self._carried:
+            total += self._carried[name]
+        return total.reshape(self.lanes.shape)
 
     def cost(self, component: str) -> Floats:
         """Shaped (replication, item)."""

@@ -75,7 +75,7 @@ def _plan(options: DP, brief: Brief, solved: Solved, prices: dict[str, float]) -
     if solved.lot > 1:
         notes.append(f"Solved in lots of {solved.lot:,} units, so it is approximate.")
     if prices:
-        told = " and ".join(f"{key} were {price:,.4g}" for key, price in prices.items())
+        told = " and ".join(f"the {key.replace('_', ' ')} were {price:,.5g}" for key, price in prices.items())
         notes.append(f"To meet the requirements, it was solved as if {told}. It is charged the real costs.")
     settings = {
         "lot": solved.lot,

@@ -15,7 +15,7 @@ LEVERS = {
     ("fill_rate", "min"): "shortage_cost",
     ("served_per_day", "min"): "shortage_cost",
     ("short_per_day", "max"): "shortage_cost",
-    ("stockouts_per_day", "max"): "shortage_cost",
+    ("stockouts_per_day", "max"): "stockout_cost",
     ("mean_backorders", "max"): "shortage_cost",
     ("shortage_cost_per_day", "max"): "shortage_cost",
     ("mean_on_hand", "max"): "holding_cost",
@@ -23,9 +23,9 @@ LEVERS = {
     ("orders_per_day", "max"): "order_cost",
     ("order_cost_per_day", "max"): "order_cost",
 }
-RAISES = 9  # each four times the last
+RAISES = (1.2, 2, 4, 4, 4, 4, 4, 4, 4, 4)  # factors on the price, until one is enough
 CLOSE_ENOUGH = 1.01  # between a price that fails and one that works
-PASSES = 4  # over the levers, since meeting one limit can break another
+PASSES = 12  # over the levers, since meeting one limit can break another
 
 
 def priced(
@@ -64,8 +64,8 @@ def _lowest_price(
     attempt: Callable[[dict[str, float]], tuple[Solved, set[str]]],
 ) -> tuple[float, Solved, set[str]] | None:
     too_low = too_low or typical / 16
-    for _ in range(RAISES):
-        enough = 4 * too_low
+    for factor in RAISES:
+        enough = factor * too_low
         result = attempt({**others, lever: enough})
         if lever not in result[1]:
             break

@@ -25,7 +25,9 @@ def tune(kind: str, given: dict[str, int], brief: Brief) -> dict[str, int]:
 
     def allowed(points: Ints) -> Array:
         reorder_point, level, _ = SHAPES[kind].general(**named(points))
-        return ((points >= floor) & (points <= ceiling)).all(axis=1) & (reorder_point <= level)
+        # min = max is only another spelling of min = max - 1.
+        gap = np.minimum(level, 1) if free == ["min", "max"] else 0
+        return ((points >= floor) & (points <= ceiling)).all(axis=1) & (reorder_point + gap <= level)
 
     def score(points: Ints, rough: bool) -> tuple[Floats, Floats]:
         parameters = named(points)

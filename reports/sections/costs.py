@@ -150,7 +150,7 @@ def _cost_and_service(view: CaseView, metric: Metric) -> Chart:
         axes, handles = figure.subplots(), {}
         for name, look in plotting.styles(view).items():
             point = 100 * view.mean(name, metric.name), view.mean(name)
-            (handles[name],) = axes.plot(*point, **look | {"linestyle": ""}, markersize=8, fillstyle="none", mew=1.8)
+            (handles[name],) = axes.plot(*point, look["marker"], color=look["color"], ms=8, fillstyle="none", mew=1.8)
         for limit in limits:
             axes.axvline(100 * limit, color="black", linestyle=":", linewidth=1)
         axes.margins(0.18)
@@ -190,7 +190,7 @@ def _distribution_chart(view: CaseView) -> Chart:
         axes, handles, curves = figure.subplots(), {}, view.table("cost_distribution")
         for name, look in plotting.styles(view).items():
             curve = curves[curves.policy == name]
-            (handles[name],) = axes.plot(curve.cost, 100 * curve.share, **look | {"marker": ""})
+            (handles[name],) = axes.plot(curve.cost, 100 * curve.share, color=look["color"], ls=look["linestyle"])
         axes.axhline(95, color="black", linestyle=":", linewidth=1)
         label_axes(axes, view.per_day("Cost of a run"), "Runs that cost no more (%)")
         legend(figure, handles)

@@ -68,7 +68,8 @@ def _outcome(view: CaseView) -> list[str]:
         return ["none", "", *[""] * len(view.service), ""]
     saving, text = view.recommendation["saving_per_day"], money(0, view.currency, 0)
     if saving:
-        text, span = money_range(*(math.nan if end is None else end for end in saving.values()), view.currency)
+        mean, low, high = (math.nan if end is None else end for end in saving.values())
+        text, span = money_range(mean, low, high, view.currency)
         text += f" ({span})"
     service = []
     for metric in view.service:

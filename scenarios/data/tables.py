@@ -10,6 +10,7 @@ from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
+from python_calamine import CalamineError
 
 from policysim.sim.errors import InputError
 
@@ -80,16 +81,13 @@ def _parsed(body: str, separator: str, width: int, first_row: int) -> pd.DataFra
 
 
 def _sheet(content: bytes, wanted: Sequence[str], sheet: str | None) -> pd.DataFrame:
-    from python_calamine import CalamineError, CalamineWorkbook
-
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        names = [name for name in book.sheet_names if sheet is None or plain(name) == plain(sheet)]
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        book = pd.read_excel(io.BytesIO(content), None, header=None, dtype=object, na_filter=False, engine="calamine")
     except CalamineError as error:
         raise InputError(f"this cannot be opened as a workbook ({error}).") from None
+    sheets = {name: cells.to_numpy() for name, cells in book.items() if sheet is None or plain(name) == plain(sheet)}
     if not sheets:
-        raise InputError(f"there is no sheet {sheet!r}. The sheets are: {', '.join(book.sheet_names)}.")
+        raise InputError(f"there is no sheet {sheet!r}. The sheets are: {', '.join(book)}.")
     tops = {name: [list(map(_text, row)) for row in rows[:HEADER_WITHIN]] for name, rows in sheets.items()}
     headers = {name: [row for row, cells in enumerate(top) if _holds(cells, wanted)] for name, top in tops.items()}
     found = [name for name in sheets if headers[name]]

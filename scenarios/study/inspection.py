@@ -26,10 +26,10 @@ def solve(study: Study, policy: str) -> pd.DataFrame:
         table.attrs = found
         return table
     table = pd.concat(tables, names=["case"]).reset_index("case").reset_index(drop=True)
-    last = [name for name in next(iter(tables.values())) if all(name in part for part in tables.values())]
-    table = table[["case", *table.columns.drop(["case", *last]), *last]].convert_dtypes(
-        False, False, True, False, False
-    )
+    # Cases may name their states differently. Their gaps must not turn whole numbers into floats.
+    counts = {name for part in tables.values() for name in part.select_dtypes("integer")}
+    table = table.astype({name: "Int64" for name in counts if table[name].hasnans})
+    table = table[sorted(table.columns, key=lambda name: all(name in part for part in tables.values()))]
     table.attrs = {"cases": facts}
     return table
 

@@ -91,4 +91,6 @@ def _fill_ratios(metrics: list[Metric], rows: dict[str, Floats]) -> None:
 def _repeated(labels: Iterable[str], counts: list[int]) -> pd.Categorical:
     once = list(labels)
     codes = {label: code for code, label in enumerate(dict.fromkeys(once))}
-    return pd.Categorical.from_codes(np.repeat(np.int16([codes[label] for label in once]), counts), list(codes))
+    return pd.Categorical.from_codes(
+        np.repeat(np.array([codes[label] for label in once], np.int16), counts), list(codes)
+    )

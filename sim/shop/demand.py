@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from policysim.sim.arrays import Floats
+from policysim.sim.arrays import Array, Floats
 from policysim.sim.clock import weekday_of
 from policysim.sim.errors import InputError
 from policysim.sim.shop.parameters import GeometricDemand, NegativeBinomialDemand, StatedDemand, TableDemand
@@ -42,7 +42,7 @@ class Demand:
             return self.on(first_day)
         repeats = np.bincount([weekday_of(first_day + day) % self.period for day in range(days)], minlength=self.period)
         longest = max(map(len, self.tables))
-        reach = repeats @ self.means + 12 * math.sqrt(repeats @ self.variances) + 3 * longest
+        reach = float(repeats @ self.means) + 12 * math.sqrt(repeats @ self.variances) + 3 * longest
         length = 1 << int(min(reach, days * longest)).bit_length()
         spectra = [np.fft.rfft(table, length) ** times for table, times in zip(self.tables, repeats, strict=True)]
         total = np.fft.irfft(np.prod(spectra, axis=0), length)
@@ -84,14 +84,15 @@ def scaled(table: Floats, factor: float) -> Floats:
     """Multiply demand by a factor. A fraction is split between its neighbours, which keeps the mean exact."""
     whole, fraction = np.divmod(np.arange(len(table)) * factor, 1)
     below, length = whole.astype(int), int(whole[-1]) + 2
-    return _trimmed(np.bincount(below, table * (1 - fraction), length) + np.bincount(below + 1, table * fraction))
+    weights: Array = np.bincount(below, table * (1 - fraction), length) + np.bincount(below + 1, table * fraction)
+    return _trimmed(weights)
 
 
 def stated_demand(stated: StatedDemand) -> Demand:
     weights = np.array(stated.weekdays or [1.0])
     factors = np.ones(1) if np.ptp(weights) == 0 else weights / weights.mean()
     if isinstance(stated, TableDemand):
-        table = np.bincount(stated.values or range(len(stated.probabilities)), stated.probabilities)
+        table: Array = np.bincount(stated.values or range(len(stated.probabilities)), stated.probabilities)
         return Demand(tuple(scaled(table, factor) for factor in factors))
     dispersion = 1.0 if isinstance(stated, GeometricDemand) else 0.0
     if isinstance(stated, NegativeBinomialDemand) and stated.mean > 0:

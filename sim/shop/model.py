@@ -22,6 +22,7 @@ class ShopModel:
     shortage_cost: PerLane
     order_cost: PerLane = 0.0
     unit_cost: PerLane = 0.0
+    stockout_cost: PerLane = 0.0  # per day with unmet demand; how a solver is steered to a limit on those
     lead_days: PerLane = 2
     capacity: PerLane = UNLIMITED
     backorders: PerLane = False

@@ -28,6 +28,7 @@ class Phases:
         ledger.price("holding", "held", model.holding_cost)
         ledger.price("shortage", "owed", model.shortage_cost)
         ledger.price("shortage", "short", model.shortage_cost * lost)
+        ledger.price("shortage", "stockouts", model.stockout_cost)
         ledger.price("order", "orders", model.order_cost)
         # Goods are charged as they are sold. Charged as they are ordered, stock bought in the warm-up would be free.
         ledger.price("goods", "served", model.unit_cost)

@@ -11,6 +11,7 @@ from policysim.policies.ordering.exact.lost_sales import LostSalesSpace
 from policysim.policies.ordering.exact.spaces import Bounds, Space
 from policysim.sim.schema import BadKey
 from policysim.sim.shop.model import UNLIMITED, ShopModel
+from policysim.sim.shop.outcomes import NEGLIGIBLE
 
 # Each over a whole week, where demand has a weekday pattern.
 MAX_STATES = 25_000_000
@@ -51,7 +52,7 @@ def choose_lot(model: ShopModel, discount: float) -> int:
 def load(model: ShopModel, space: Space) -> float:
     """The share of the tightest limit that solving would take."""
     bounds, period = space.bounds, model.demand.period
-    widest = max(np.count_nonzero(table > 1e-18) for table in model.demand.tables)
+    widest = float(max(np.count_nonzero(table > NEGLIGIBLE) for table in model.demand.tables))
     if model.backorders and space.by_position:
         widest *= math.sqrt(model.lead_days)
     outcomes = (bounds.top - bounds.lowest + 1) * widest * period / MAX_OUTCOMES
@@ -80,10 +81,13 @@ def first_space(model: ShopModel, discount: float) -> Space:
     top = min(demand.most_over(model.lead_days, fractile + 1e-12) + spare, model.capacity)
     if model.backorders:
         lowest = -2 - math.ceil(batch * (1 - fractile))
-        peak = demand.most_over(model.lead_days, 1 - 1e-6)
-        if model.capacity >= max(top + 1, peak + spare):
-            return space_for(model, Bounds(lowest, top, 0), capped=False)
-        return space_for(model, Bounds(lowest - peak, model.capacity, model.capacity), capped=True)
+        if model.capacity != UNLIMITED:
+            peak = demand.most_over(model.lead_days, 1 - 1e-6)
+            capped = space_for(model, Bounds(lowest - peak, model.capacity, model.capacity), capped=True)
+            # A capacity that binds less than once in a million nights is not worth a pipeline in the state.
+            if model.capacity < max(top - lowest, peak + spare) or load(model, capped) <= INSTANT:
+                return capped
+        return space_for(model, Bounds(lowest, top, 0), capped=False)
     whole = space_for(model, Bounds(0, model.capacity, model.capacity), capped=False)
     if model.capacity < 10_000 and demand.means.any() and load(model, whole) <= INSTANT:
         return whole  # the table then covers every state that the shop can be in

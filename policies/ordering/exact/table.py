@@ -33,7 +33,7 @@ def _rows(solved: Solved, discount: float) -> tuple[dict[str, Ints], Ints, list[
     positions = space.positions()
     if "on_hand" in columns:
         net_stock = columns["on_hand"] - columns["backorders"]
-        states = np.flatnonzero(positions + columns["backorders"] <= model.capacity)
+        states: Ints = np.flatnonzero(positions + columns["backorders"] <= model.capacity)
         if model.lead_days == 2:
             columns["on_order"] = columns.pop("due_in_1_day")
         sunk = night_cost(model, net_stock[states])

@@ -1,0 +1,143 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import policysim
+from policysim.cli import app
+from policysim.scenarios import examples
+from shops import figure
+
+QUICK = ("--set", "run.replications=50")
+
+
+def cli(*arguments, status=0):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return " ".join(result.output.split())
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(here):
+    return here
+
+
+def test_run_prints_the_verdict_and_writes_the_folder_and_report_writes_it_again():
+    assert 'Switch to "optimal"' in cli("run", "bike_shop")
+    folder = Path("runs/bike_shop")
+    expected = {"summary.csv", "comparisons.csv", "replications.parquet", "run.json", "report.html", "report.pdf"}
+    assert expected <= {path.name for path in folder.iterdir()}
+    first = (folder / "report.html").read_bytes()
+    (folder / "report.html").unlink()
+    cli("report", folder)
+    assert (folder / "report.html").read_bytes() == first
+
+
+@pytest.mark.parametrize("name", examples.names())
+def test_every_example_is_listed_and_runs_from_its_copy(name):
+    assert name in cli("examples")
+    cli("init", name, "--out", "my shop")
+    assert "is valid" in cli("check", f"my shop/{name}.toml")
+    assert "Results: out" in cli("run", "my shop", "--out", "out", "--no-report", *QUICK)
+    assert "already exists" in cli("init", name, "--out", "my shop", status=2)
+
+
+def test_a_changed_scenario_gets_a_new_folder_by_default():
+    assert cli("run", "bike_shop", "--no-report", *QUICK).endswith("bike_shop")
+    for _ in range(2):
+        assert cli("run", "bike_shop", "--no-report", "--set", "shop.capacity=3", *QUICK).endswith("bike_shop-2")
+
+
+def test_several_scenarios_get_a_folder_each():
+    cli("init", "bike_shop", "--out", "other")
+    cli("run", "bike_shop", "spare_parts", "other/bike_shop.toml", "--out", "all", "--no-report", *QUICK)
+    assert sorted(path.parent.name for path in Path("all").glob("*/run.json")) == [
+        "bike_shop",
+        "bike_shop-2",
+        "spare_parts",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("run", "bike_shop", "--set", "shop.capacity=-1"), "bike_shop: shop.capacity: it must be at least 0"),
+        (("run", "bike_shop", "absent.toml"), "absent.toml: there is no such file"),
+        (("run", "bike_shop", "--set", "capacity"), "KEY=VALUE"),
+        (("run", "bikeshop"), "Did you mean 'bike_shop'"),
+        (("run", "."), "no .toml"),
+        (("check", "cafe", "--set", "shop.demand.units=beans"), "cafe_sales.csv: there is no column 'beans'"),
+        (("solve", "bike_shop", "--policy", "best"), "there is no policy 'best'"),
+        (("solve", "bike_shop", "--policy", "optimal", "--out", "policy.xlsx"), "ends in .csv"),
+        (("solve", "own_rule", "--policy", "follow"), "no look-up table"),
+        (("trace", "bike_shop", "--policy", "optimal", "--replication", "10000"), "from 0 to 9999"),
+        (("trace", "lead_times", "--policy", "optimal"), "--set shop.lead_time_hours=36"),
+        (("report", "."), "no readable run.json"),
+    ],
+)
+def test_bad_input_exits_2_and_writes_nothing(arguments, message):
+    assert message in cli(*arguments, status=2)
+    assert list(Path().iterdir()) == []
+
+
+def test_a_failure_while_running_exits_1():
+    Path("rule.py").write_text("def rule(shop):\n    return -1 - shop.on_hand")
+    cli("init", "bike_shop")
+    output = cli("run", "bike_shop.toml", "--set", "policies.mine.ordering=rule.py:rule", status=1)
+    assert "policy 'mine', replication 0, day 0" in output
+    assert "Finished work is kept" in output
+
+
+def test_solve_writes_the_table_and_keeps_a_different_file():
+    for _ in range(2):
+        cli("solve", "bike_shop", "--policy", "optimal", "--out", "policy.csv")
+    assert Path("policy.csv").read_text().startswith("on_hand,on_order,order,cost_to_go\n0,0,2,43.5957")
+    assert "already exists" in cli("solve", "bike_shop", "--policy", "when_empty", "--out", "policy.csv", status=2)
+    assert "position,order 0,2 1,0 2,0" in cli("solve", "bike_shop", "--policy", "when_empty")
+
+
+def test_solve_gives_a_table_for_each_case_of_a_sweep():
+    table = policysim.solve("lead_times", "optimal")
+    assert table.case.nunique() == len(table.attrs["cases"]) == 6
+    assert list(table.columns[-2:]) == ["order", "cost_to_go"]
+
+
+@pytest.mark.parametrize(("name", "policy"), [("cafe", "optimal"), ("spare_parts", "tuned"), ("own_rule", "follow")])
+def test_a_trace_adds_up_to_that_replications_totals(name, policy):
+    settings = ["--set", "run.days=60", "--set", "run.warmup_days=0"]
+    cli("run", name, "--out", "out", "--no-report", *QUICK, *settings)
+    totals = policysim.load("out").replications.query("policy == @policy and replication == 3").iloc[0]
+    cli("trace", name, "--policy", policy, "--replication", 3, "--out", "events.csv", *settings)
+    events = pd.read_csv("events.csv")
+    units = events.groupby("event").units.sum()
+    assert units["close"] == round(60 * totals.demand_per_day)
+    assert units["sale"] == round(60 * totals.served_per_day)
+    assert units["order"] == round(60 * totals.units_ordered_per_day)
+    assert units["order"] - units["truck"] == events.on_order.iloc[-1]
+    customers = events[events.event.isin(["sale", "lost", "backordered"])]
+    closes = events[events.event == "close"].set_index("day")
+    assert customers.groupby("day").size().to_dict() == closes.units[closes.units > 0].to_dict()
+    assert closes.on_hand.iloc[:-1].sum() == round(60 * totals.mean_on_hand)
+    assert customers.time.between("08:00", "17:59").all()
+    assert list(zip(events.day, events.time, strict=True)) == sorted(zip(events.day, events.time, strict=True))
+    assert "0 Sun 18:00 order" in cli("trace", name, "--policy", policy, "--days", 2)
+
+
+def test_help_and_reading_a_scenario_load_no_numeric_library():
+    code = (
+        "import sys, policysim, policysim.cli; policysim.Scenario.from_file('cafe'); sys.exit('numpy' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_restaurants_real_demand(shared):
+    cli("run", shared / "scenarios/restaurant.toml", "--out", "out")
+    results = policysim.load("out")
+    history = pd.read_csv(shared / "data/restaurant_demand.csv")
+    assert figure(results, "current", "demand_per_day").mean == pytest.approx(history.shrimp.mean(), rel=0.005)
+    assert figure(results, "optimal").high < figure(results, "tuned").low < figure(results, "current").low
+    assert results.recommendation["base"]["policy"] == "optimal"
+    assert Path("out/report.pdf").read_bytes().startswith(b"%PDF")

@@ -1,0 +1,46 @@
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import policysim
+from policysim.policies.ordering.options import KINDS
+from policysim.scenarios.schema import RunSettings
+from policysim.sim.shop.parameters import HistoryDemand, ShopParameters
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted((ROOT / "docs").glob("*.md"))
+
+
+def test_every_package_is_listed_for_the_wheel():
+    setup = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    found = {
+        ".".join([package, *marker.parent.relative_to(ROOT / folder).parts])
+        for package, folder in setup["package-dir"].items()
+        for marker in (ROOT / folder).rglob("__init__.py")
+    }
+    assert found == set(setup["packages"])
+
+
+def test_the_manual_names_every_key_controller_and_metric():
+    manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
+    names = {
+        key for table in (RunSettings, ShopParameters, HistoryDemand, *KINDS.values()) for key in table.model_fields
+    }
+    names |= {*KINDS, *policysim.Scenario.from_file("cafe").cases[0].metrics}
+    assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.parametrize("page", ["scenarios.md", "own-policies.md", "commands.md"])
+def test_the_manuals_examples_run(page, here):
+    """A block that opens with a file's name is saved as that file. Other Python blocks are run."""
+    blocks = re.findall(r"```(toml|python)\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
+    for language, block in blocks:
+        if named := re.match(r"# (\w+\.\w+)\n", block):
+            (here / named[1]).write_text(block, encoding="utf-8")
+        elif language == "python":
+            exec(block, {})
+    for file in here.glob("*.toml"):
+        policysim.run(file, out=file.stem, report=False)
+    assert list(here.rglob("run.json"))

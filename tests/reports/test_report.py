@@ -1,0 +1,71 @@
+import html
+import re
+import warnings
+
+import pypdf
+import pytest
+
+import policysim
+from policysim.scenarios.study import wording
+from shops import exactly, min_max, poisson, scenario
+
+
+def rendered(results, folder):
+    """The HTML, and the text of each PDF page."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")  # Matplotlib warns when a chart does not fit
+        results.report(folder / "report.html", folder / "report.pdf")
+    pages = [" ".join(page.extract_text().split()) for page in pypdf.PdfReader(folder / "report.pdf").pages]
+    return (folder / "report.html").read_text(encoding="utf-8"), [page.replace("\u200b", "") for page in pages]
+
+
+def test_page_one_has_the_decision_and_the_rest_has_the_evidence(tmp_path):
+    results = policysim.run("cafe")
+    page, pages = rendered(results, tmp_path)
+    advice = results.recommendation["base"]
+    assert advice["sentence"] in pages[0]
+    assert advice["sentence"] in html.unescape(page)
+    assert f"${advice['saving_per_year']['low']:,.0f} to" in pages[0]
+    for phrase in ("Saving per day", "Saving per year", "Fill rate", "Above the optimum"):
+        assert phrase in pages[0]
+    titles = ["Differences from the baseline", "Cost by component", "Cost distribution", "A sample stock path"]
+    titles += ["What each policy orders", "The demand fit", "Assumptions", "How to reproduce it", "policysim run cafe"]
+    for title in titles:
+        assert title in page
+        assert title in " ".join(pages[1:])
+    assert not re.search(r'(src|href)="(?!data:)|<script|url\(', page), "the page must need no network"
+
+
+def test_users_text_stays_text(tmp_path):
+    names = ["<script>alert(1)</script>", "#panic() *x* $a^{$", '_[red]"&amp;']
+    shop = scenario({name: min_max(8 + step, 15) for step, name in enumerate(names)}, run={"currency": "<b>$"})
+    page, pages = rendered(policysim.run(shop.with_changes({"name": "</title>#h(1fr) @x"})), tmp_path)
+    assert "<script" not in page
+    assert "<b>" not in page
+    for text in (*names, "</title>#h(1fr) @x"):
+        assert text in html.unescape(page)
+        assert text.replace(" ", "") in pages[0].replace(" ", "")
+
+
+@pytest.mark.parametrize(
+    ("policies", "settings"),
+    [
+        ({"only": min_max(1, 4)}, {"run": {"replications": 1, "days": 1}}),
+        ({"a": min_max(0, 0), "b": "dp"}, {"demand": poisson(0)}),
+        ({"a": min_max(9, 9), "b": "dp"}, {"demand": exactly(2)}),
+        ({"a": min_max(1, 4), "b": min_max(2, 4)}, {"require": {"fill_rate": {"min": 0.99}}, "lead_time_hours": 300}),
+        ({f"a rather long name for policy {n}": min_max(n, 30) for n in range(20)}, {"unmet_demand": "backorder"}),
+        ({"a": min_max(1, 4), "b": "dp"}, {"sweep": {"shop.order_cost": [0, 1, 2, 3], "run.replications": [1, 9]}}),
+    ],
+)
+def test_awkward_studies_still_report(policies, settings, tmp_path):
+    _, pages = rendered(policysim.run(scenario(policies, **settings)), tmp_path)
+    assert not re.search(r"\b(nan|inf|None)\b", " ".join(pages))
+    assert "Tail figures are withheld" in " ".join(pages)
+
+
+def test_numbers_are_worded_without_misleading():
+    assert wording.money_range(1234.5678, 1234.51, 1234.62, "$") == ("$1,234.57", "$1,234.51 to $1,234.62")
+    assert wording.money(-0.5, "\u20ac") == "-\u20ac0.500"
+    assert wording.money(12.3, "EUR") == "12.30 EUR"
+    assert [wording.percent(share) for share in (0.99996, 1, -1e-9)] == ["99.996%", "100.0%", "0.0%"]

@@ -1,0 +1,76 @@
+import pytest
+
+from shops import min_max, run
+
+
+def level(units):
+    return {"kind": "base_stock", "level": units}
+
+
+# For this shop 13 is the cheapest level, with a fill rate of 95.4%. 15 gives 98.3%, 17 gives 99.5%.
+def advice(policies, at_least=None, **settings):
+    require = {"fill_rate": {"min": at_least}} if at_least else {}
+    return run(policies, require=require, **settings).recommendation["base"]
+
+
+def test_the_cheapest_better_policy_wins_and_its_loss_of_service_is_in_the_sentence():
+    found = advice({"now": level(17), "less": level(15), "least": level(13)}, run={"days_per_year": 250})
+    assert (found["action"], found["policy"]) == ("switch", "least")
+    assert "but the fill rate falls from 99." in found["sentence"]
+    assert found["saving_per_year"]["low"] == pytest.approx(250 * found["saving_per_day"]["low"])
+    assert 0 < found["saving_per_day"]["low"] < found["saving_per_day"]["high"]
+
+
+def test_a_cheaper_policy_that_misses_a_requirement_is_passed_over():
+    found = advice({"now": level(17), "less": level(15), "least": level(13)}, at_least=0.97)
+    assert found["policy"] == "less"
+    assert found["remarks"][0].startswith('"least" is cheaper, but its fill rate is 95.')
+
+
+def test_the_baseline_stays_if_nothing_better_meets_the_requirements():
+    found = advice({"now": level(17), "least": level(13), "most": level(25)}, at_least=0.97)
+    assert (found["action"], found["policy"]) == ("keep", "now")
+
+
+def test_a_failing_baseline_gives_way_to_the_cheapest_that_meets_them_even_if_dearer():
+    found = advice({"now": level(13), "most": level(17), "more": level(15)}, at_least=0.97)
+    assert (found["action"], found["policy"]) == ("switch", "more")
+    assert "a day more" in found["sentence"]
+    assert found["saving_per_day"]["high"] < 0
+
+
+def test_nothing_is_recommended_if_nothing_meets_them():
+    found = advice({"now": level(13), "more": level(15)}, at_least=0.999)
+    assert (found["action"], found["policy"]) == ("none", None)
+    assert 'the nearest is "more"' in found["sentence"]
+
+
+def test_a_saving_inside_the_indifference_is_no_reason_to_switch():
+    assert advice({"now": level(14), "less": level(13)}, run={"indifference": 0.1})["action"] == "keep"
+
+
+def test_a_runner_up_that_cannot_be_told_apart_is_named():
+    found = advice({"now": level(20), "one": level(13), "same": min_max(12, 13)})
+    assert '"same", cannot be told apart' in found["remarks"][0]
+
+
+def test_a_tuned_baseline_is_labelled():
+    assert "was itself tuned" in advice({"tuned": "base_stock", "other": level(20)})["remarks"][0]
+
+
+@pytest.mark.parametrize(
+    ("policy", "shop", "message"),
+    [
+        ({"kind": "constant", "quantity": 6}, {}, "had not settled"),
+        (min_max(10, 900), {"order_cost": 5}, "Fewer than 15 orders"),
+        (level(20), {"capacity": 12}, "capacity cut the orders"),
+    ],
+)
+def test_figures_that_may_mislead_carry_a_caveat(policy, shop, message):
+    assert message in run({"rule": policy}, **shop).record["cases"]["base"]["caveats"][0]
+
+
+def test_the_default_run_is_long_enough_for_slow_order_cycles():
+    results = run({"dp": "dp"}, order_cost=400, holding_cost=0.05)
+    exact = results.record["cases"]["base"]["policies"]["dp"]["controllers"]["ordering"]["cost_per_day"]
+    assert results.summary["mean"][0] == pytest.approx(exact, rel=0.005)

@@ -1,0 +1,146 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import policysim
+from policysim import InputError, RunError
+from policysim.scenarios.study.tasks import Evaluate
+from shops import figure, min_max, scenario
+
+POLICIES = {"007": min_max(8, 15), "=NA()": "dp"}
+
+
+def write(settings=None, policies=POLICIES, **options):
+    return policysim.run(scenario(policies, **(settings or {})), out="out", **{"report": False, "workers": 1} | options)
+
+
+@pytest.fixture
+def simulated(here, monkeypatch):
+    """The blocks that were computed and not reused, as (policy, first replication)."""
+    blocks, compute = [], Evaluate.__call__
+
+    def recording(task):
+        blocks.append((task.contender.name, task.replications.start))
+        return compute(task)
+
+    monkeypatch.setattr(Evaluate, "__call__", recording)
+    return blocks
+
+
+def test_nothing_is_written_without_out(here):
+    assert len(policysim.run(scenario(POLICIES)).optimum) == 2
+    assert list(here.iterdir()) == []
+
+
+def test_a_folder_loads_as_it_was_written(here):
+    written, loaded = write(), policysim.load("out")
+    for name in ("summary", "comparisons", "replications", "optimum"):
+        pd.testing.assert_frame_equal(getattr(loaded, name), getattr(written, name), check_exact=True)
+    assert loaded.record == written.record
+    assert Path("out/summary.csv").read_text().startswith("case,policy,metric,mean,low,high\nbase,007,cost_per_day,")
+    comparisons = Path("out/comparisons.csv").read_text()
+    assert comparisons.startswith("case,policy,baseline,metric,difference,low,high,verdict\nbase,'=NA(),007,")
+    record = json.loads(Path("out/run.json").read_text())
+    assert (record["format_version"], record["seed"], record["recommendation"]["base"]["policy"]) == (1, 1, "=NA()")
+
+
+def test_a_folder_in_format_1_still_opens_whole(here):
+    results = policysim.load(Path(__file__).parent / "stored" / "format_1")
+    assert figure(results, "current").mean == results.replications.query("policy == 'current'").cost_per_day.mean()
+    assert results.recommendation["base"]["policy"] == "optimal"
+    results.report("report.html", "report.pdf")
+    assert "The demand fit" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_running_again_or_extending_computes_only_what_is_new(simulated):
+    first = write(block_size=100)
+    simulated.clear()
+    pd.testing.assert_frame_equal(write(block_size=100).replications, first.replications, check_exact=True)
+    assert simulated == []
+    write({"run": {"replications": 300}}, POLICIES | {"new": min_max(1, 9)}, block_size=100)
+    assert sorted(simulated) == [("007", 200), ("=NA()", 200), ("new", 0), ("new", 100), ("new", 200)]
+
+
+def test_damaged_work_is_computed_again(here):
+    first = write()
+    for number, path in enumerate(Path("out").rglob("*.npz")):
+        path.write_bytes(path.read_bytes()[: 100 * number])
+    pd.testing.assert_frame_equal(write().replications, first.replications, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    "change", [{"holding_cost": 2}, {"run": {"seed": 2}}, {"run": {"replications": 50}}, {"run": {"confidence": 0.9}}]
+)
+def test_a_different_run_is_not_overwritten_unless_told(change, here):
+    write(report=True)
+    before = Path("out/summary.csv").read_bytes()
+    with pytest.raises(InputError, match="holds the results of a different run"):
+        write(change)
+    assert Path("out/summary.csv").read_bytes() == before
+    pd.testing.assert_frame_equal(
+        write(change, overwrite=True).summary, policysim.run(scenario(POLICIES, **change)).summary
+    )
+    assert not Path("out/report.pdf").exists(), "it would describe the earlier run"
+
+
+@pytest.mark.parametrize("name", ["summary.csv", "run.json", "report.pdf"])
+def test_a_users_file_is_not_overwritten(name, here):
+    Path("out").mkdir()
+    Path("out", name).write_text("{}")
+    with pytest.raises(InputError, match=f"holds {name}, which is not from a policysim run"):
+        write()
+    assert [path.read_text() for path in Path("out").iterdir()] == ["{}"]
+
+
+def test_changed_data_or_code_is_never_resumed_from(here):
+    def cost(demand, quantity):
+        Path("sales.csv").write_text("date,units\n" + "".join(f"2025-01-{day:02},{demand}\n" for day in range(1, 29)))
+        Path("rule.py").write_text(f"def rule(shop):\n    return 0 * shop.on_hand + {quantity}")
+        settings = {"demand": {"kind": "history", "file": "sales.csv"}}
+        return figure(write(settings, {"mine": "rule.py:rule"}, overwrite=True), "mine").mean
+
+    assert [cost(5, 3), cost(6, 3), cost(6, 5)] == [2 * 9, 3 * 9, 1 * 9]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_policy_that_raises_late_loses_no_finished_work(workers, here, request):
+    source = "def rule(shop):\n  if shop.replication.max() > {}:\n    raise KeyError('oops')\n  return 0 * shop.sales"
+    policies = {"sound": min_max(8, 15), "mine": "rule.py:rule"}
+    Path("rule.py").write_text(source.format(190))
+    with pytest.raises(RunError, match=r"policy 'mine', replications 180 to 199, day 0: rule\.py, line 3: KeyError"):
+        write(policies=policies, block_size=20, workers=workers)
+    assert [path.name for path in Path("out").iterdir()] == [".policysim"]
+    with pytest.raises(InputError, match="did not finish"):
+        policysim.load("out")
+
+    Path("rule.py").write_text(source.format(999))
+    simulated = request.getfixturevalue("simulated")
+    write(policies=policies, block_size=20)
+    assert "sound" not in {policy for policy, _ in simulated}
+
+
+def test_a_run_stopped_while_publishing_can_be_run_again(here, monkeypatch):
+    replace = Path.replace
+
+    def failing(path, target):
+        if Path(target).name == "replications.parquet":
+            raise OSError("disk full")
+        return replace(path, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", failing)
+        with pytest.raises(OSError, match="disk full"):
+            write()
+    assert not Path("out/run.json").exists()
+    pd.testing.assert_frame_equal(write().summary, policysim.load("out").summary)
+
+
+def test_a_later_format_is_refused(here):
+    write()
+    Path("out/run.json").write_text(
+        Path("out/run.json").read_text().replace('"format_version": 1', '"format_version": 99')
+    )
+    with pytest.raises(InputError, match="format 99"):
+        policysim.load("out")
