@@ -1,5 +1,6 @@
 """A scenario: its settings, and where its files are."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -52,10 +53,14 @@ class Scenario:
         elif not path.exists():
             mend = "" if path.suffix or len(path.parts) > 1 else f" or example. {suggestion(name, examples.names())}"
             raise InputError(f"{name}: there is no such file{mend or '.'}")
+        text = read_text(path, MAX_FILE_BYTES)
         try:
-            settings = tomllib.loads(read_text(path, MAX_FILE_BYTES))
+            settings = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{name}: this is not valid TOML: {error}.") from None
+            # Quoting the line shows what the eye misses, such as a no-break space.
+            line = re.search(r"at line (\d+)", str(error))
+            quoted = f"\nThe line is: {text.splitlines()[int(line[1]) - 1][:200]!r}" if line else ""
+            raise InputError(f"{name}: this is not valid TOML: {error}.{quoted}") from None
         return cls(settings, path.parent, source=name, changes=changes)
 
     def with_changes(self, changes: Mapping[str, Any]) -> "Scenario":

@@ -30,7 +30,12 @@ def differences(view: CaseView) -> Section:
                 found = view.differences[policy, metric.name]
                 row.append(_with_interval(100 * found.difference, 100 * found.low, 100 * found.high, 2))
             rows.append([*row, change.verdict])
-    headings = ["Policy", view.per_day("Cost"), *(f"{metric.label} (points)" for metric in view.service), "Verdict"]
+    headings = [
+        "Policy",
+        view.per_day("Cost"),
+        *(f"{metric.label} (points)" for metric in view.service),
+        "Cost verdict",
+    ]
     explanation = (
         f'Each policy minus the baseline, "{view.baseline}", run by run. The {view.level} intervals in a column hold '
         "all at once, so trying many policies does not make a lucky winner more likely. A policy is equivalent if its "

@@ -60,7 +60,7 @@ def scoreboard(view: CaseView) -> Table:
             ]
         )
     headings = ["Policy", "Cost per day", *(metric.label for metric in view.service), "Against baseline"]
-    headings += ["Above optimum"] * bool(view.gaps) + ["Verdict"]
+    headings += ["Above optimum"] * bool(view.gaps) + ["Cost verdict"]
     marked = list(view.policies).index(view.chosen) if view.chosen is not None else None
     return Table(headings, rows, "l" + "r" * (len(headings) - 2) + "l", marked)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
@@ -14,6 +15,8 @@ from policysim.sim.clock import DELIVERY_HOUR, EVENING_HOUR, HOURS_PER_DAY, OPEN
 
 MAX_PATHS = 3
 MAX_MAPS = 2
+MAX_CANDIDATES = 4
+SHADES = LinearSegmentedColormap.from_list("orders", ["#e4e4e4", plotting.SKY, plotting.BLUE, "#06263d"])
 
 
 def sections(view: CaseView) -> list[Section]:
@@ -74,12 +77,12 @@ def _weekday_map(name: str, orders: pd.DataFrame) -> Chart:
         edges = np.arange(orders.position.min(), orders.position.max() + width + 1, width)
         grid = orders.pivot_table("order", "weekday", "position").reindex(index=range(7), columns=edges[:-1])
         axes.grid(visible=False)
-        mesh = axes.pcolormesh(edges - 0.5, np.arange(8) - 0.5, grid.to_numpy(), cmap="cividis_r", rasterized=True)
+        mesh = axes.pcolormesh(edges - 0.5, np.arange(8) - 0.5, grid.to_numpy(), cmap=SHADES, vmin=0, rasterized=True)
         figure.colorbar(mesh, label="Order (units)")
         name_rows(axes, list(WEEKDAYS))
         label_axes(axes, "Position at 18:00 (units)", None, whole="x")
 
-    caption = "By the evening of the order. White positions did not come up. The solve command writes the whole table."
+    caption = "By the evening of the order. Grey is no order; white positions did not come up."
     return chart(f'What "{name}" orders on each weekday', caption, draw, 2.3)
 
 
@@ -93,13 +96,16 @@ def _demand_fit(view: CaseView) -> Section:
             number(candidate.log_likelihood, 1),
             number(candidate.bic, 1),
         ]
-        for candidate in candidates.itertuples()
+        for candidate in candidates.head(MAX_CANDIDATES).itertuples()
     ]
     blocks: list[Block] = [
         Text(f"{view.record['assumptions']['Demand']}. Fitted to {view.record['assumptions']['Fitted to']}."),
         Charts([_frequencies(view), _weekday_means(view), _history(view)]),
         Table(["Family", "Demand is", "Parameters", "Log-likelihood", "BIC"], rows, "llrrr", marked=0),
-        Text("The candidate with the lowest BIC is used. BIC rewards a close fit and charges for parameters.", "note"),
+        Text(
+            f"Of {len(candidates)} fits, the lowest BIC wins. It rewards a close fit and charges for parameters.",
+            "note",
+        ),
     ]
     return Section("The demand fit", blocks)
 
@@ -113,7 +119,7 @@ def _frequencies(view: CaseView) -> Chart:
         label_axes(axes, "Demand (units per day)", "Frequency (days)", whole="xy")
         legend(figure, {"History": seen, "Fit": fitted})
 
-    return chart("How often each demand occurs", "Look at the right-hand tail: it sets the safety stock.", draw, 2.3)
+    return chart("How often each demand occurs", "The right-hand tail sets the safety stock.", draw, 2.3)
 
 
 def _weekday_means(view: CaseView) -> Chart:
@@ -139,4 +145,4 @@ def _history(view: CaseView) -> Chart:
         label_axes(axes, None, "Demand (units per day)", whole="y")
         legend(figure, {"Each day": days, "Four-week mean": recent})
 
-    return chart("The history", "The simulation has no trend or season: every week is drawn alike.", draw, 2.3)
+    return chart("The history", "The simulation has no trend or season.", draw, 2.3)

@@ -1,6 +1,7 @@
 """Page one of a sweep: a line for each case."""
 
 import math
+import re
 from collections import Counter
 
 from policysim.reports.document import Block, Points, Table, Text, Verdict
@@ -9,6 +10,7 @@ from policysim.scenarios.study.wording import joined, measure, money, money_rang
 from policysim.scenarios.sweep import case_values
 
 MAX_ROWS = 200
+NO_BREAK = "\u00a0"
 
 
 def overview(views: Views) -> list[Block]:
@@ -22,7 +24,7 @@ def overview(views: Views) -> list[Block]:
     figures = ["Saving per day (interval)", *service, "Above optimum"]
     headings = [
         "Case",
-        *(key.partition(".")[2].replace("_", " ").replace(".", " ") or key for key in keys),
+        *(re.sub(r"[._]", " ", key.split(".", 1)[-1]).capitalize() for key in keys),
         "Choose",
         *figures,
     ]
@@ -70,7 +72,7 @@ def _outcome(view: CaseView) -> list[str]:
     if saving:
         mean, low, high = (math.nan if end is None else end for end in saving.values())
         text, span = money_range(mean, low, high, view.currency)
-        text += f" ({span})"
+        text += f" ({span.replace(' ', NO_BREAK)})"
     service = []
     for metric in view.service:
         now, before = (measure(metric, view.mean(policy, metric.name)) for policy in (view.chosen, view.baseline))

@@ -40,8 +40,7 @@
   )),
 )
 
-#let results(it) = block(breakable: it.rows.len() > 14, layout(page => {
-  set text(size: 8pt)
+#let results(it) = block(breakable: it.rows.len() > 8, text(size: 8pt, layout(page => {
   let padded(extra) = table(
     columns: it.headings.len(),
     align: (x, y) => (if it.alignment.at(x) == "l" { left } else { right }) + (if y == 0 { bottom } else { top }),
@@ -56,7 +55,7 @@
   )
   // Share any spare width between the columns.
   padded(calc.max(page.width - measure(padded(0pt)).width - 0.1pt, 0pt) / (it.headings.len() - 1))
-}))
+})))
 
 #let charts(it) = for pair in it.charts.chunks(2) {
   block(breakable: false, above: 1.4em, below: 1.4em, grid(

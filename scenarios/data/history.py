@@ -62,6 +62,9 @@ def _one_product(rows: pd.DataFrame, source: HistoryDemand, notes: list[str]) ->
     if totals.any():
         notes.append(f"Totals ({_listed('row', rows.index[totals])}) were left out.")
     kept = rows[~totals]
+    if len(kept) and not any(map(str.isdigit, "".join(kept.iloc[0][[source.date, source.units]]))):
+        kept = kept[1:]  # a second line of headings, such as the units
+    data_rows = len(kept)
     if kept.empty:
         raise InputError("there are no rows under the header.")
     for column, values in source.where.items():
@@ -77,7 +80,7 @@ def _one_product(rows: pd.DataFrame, source: HistoryDemand, notes: list[str]) ->
                 f"column {source.product!r} holds {_counted(len(products), 'product')}, and a shop simulates one. "
                 f'Choose it, as in where = {{ {source.product} = "{next(iter(products), "CODE")}" }}.'
             )
-    if others := len(rows) - totals.sum() - len(kept):
+    if others := data_rows - len(kept):
         notes.append(f"{_counted(others, 'row')} left out by `where` or `exclude`.")
     return kept
 

@@ -40,15 +40,20 @@ def money(value: float, currency: str, decimals: int | None = None) -> str:
     digits = number(value, money_decimals(value) if decimals is None else decimals)
     if not currency or digits == WITHHELD:
         return digits
-    if len(currency) == 1 and not currency.isalpha():
+    if _is_symbol(currency):
         return f"-{currency}{digits[1:]}" if digits.startswith("-") else f"{currency}{digits}"
     return f"{digits} {currency}"
+
+
+def _is_symbol(currency: str) -> bool:
+    return len(currency) == 1 and not currency.isalpha()
 
 
 def money_range(value: float, low: float, high: float, currency: str) -> tuple[str, str]:
     """An amount and its interval, to the same decimals."""
     places = money_decimals(value, (high - low) / 2)
-    span = f"{money(low, currency, places)} to {money(high, currency, places)}" if math.isfinite(low) else WITHHELD
+    start = money(low, currency * _is_symbol(currency), places)
+    span = f"{start} to {money(high, currency, places)}" if math.isfinite(low) else WITHHELD
     return money(value, currency, places), span
 
 

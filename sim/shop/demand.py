@@ -90,7 +90,9 @@ def scaled(table: Floats, factor: float) -> Floats:
 
 def stated_demand(stated: StatedDemand) -> Demand:
     weights = np.array(stated.weekdays or [1.0])
-    factors = np.ones(1) if np.ptp(weights) == 0 else weights / weights.mean()
+    # A table describes an open day, so that closing on Sundays does not turn its packs of 12 into 14.
+    counted = weights[weights > 0] if isinstance(stated, TableDemand) else weights
+    factors = np.ones(1) if np.ptp(weights) == 0 else weights / counted.mean()
     if isinstance(stated, TableDemand):
         table: Array = np.bincount(stated.values or range(len(stated.probabilities)), stated.probabilities)
         return Demand(tuple(scaled(table, factor) for factor in factors))

@@ -48,7 +48,7 @@ def run(
     report: Annotated[bool, typer.Option(help="Write report.html and report.pdf.")] = True,
     overwrite: Overwrite = False,
 ) -> None:
-    """Compare the policies, print the verdict and write the run folder. Run it again to resume."""
+    """Compare the policies and give a verdict. Results go to a run folder; run it again to resume."""
     with plain_errors():
         given = _scenarios(scenarios, changes)
         from policysim.api import run_study
@@ -105,7 +105,7 @@ def trace(
     changes: Changes = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """List one replication's orders, trucks and customers, with clock times."""
+    """List one replication's events. Orders, trucks and customers come with clock times."""
     from policysim.reports.terminal import aligned
     from policysim.scenarios.study.export import export
 
@@ -121,7 +121,7 @@ def trace(
 
 @app.command()
 def check(scenarios: Sources, changes: Changes = None) -> None:
-    """Validate scenarios, with their data and code, and show what would be simulated."""
+    """Validate scenarios without running them. This reads their data and code, and shows any fit."""
     with plain_errors():
         given = _scenarios(scenarios, changes)
         from policysim.reports.terminal import preview
@@ -146,7 +146,7 @@ def init(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to put it.")] = Path(),
     overwrite: Overwrite = False,
 ) -> None:
-    """Copy an example, with its comments and files, to edit as your own."""
+    """Copy an example to edit as your own. Its comments and files come with it."""
     with plain_errors():
         written = bundled.copy(example, out, overwrite)
         typer.echo(f"Wrote {', '.join(map(str, written))}\nNext: policysim run {written[0]}")

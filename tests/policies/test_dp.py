@@ -15,8 +15,9 @@ from shops import exactly, figure, optimal_cost, poisson, run, scenario
 
 EVENINGS = {"Sun": 0, "Mon": 1, "Tue": 2, "Wed": 3, "Thu": 4, "Fri": 5, "Sat": 6}
 TABLE = {"kind": "table", "probabilities": [0.3, 0.45, 0.25]}
-WEEK = [1, 1, 0, 1, 2, 1, 1]
-WEEKLY_TABLES = [{0: [1], 1: [0.3, 0.45, 0.25], 2: [0.3, 0, 0.45, 0, 0.25]}[weight] for weight in WEEK]
+WEEK = [1, 0.5, 0, 0.5, 2, 1, 1]
+BY_WEIGHT = {0: [1], 0.5: [0.525, 0.475], 1: [0.3, 0.45, 0.25], 2: [0.3, 0, 0.45, 0, 0.25]}
+WEEKLY_TABLES = [BY_WEIGHT[weight] for weight in WEEK]
 
 
 def brute_force(shop, weekly, lead_days, discount, top, lowest=0):

@@ -46,6 +46,7 @@ def assert_clean(history):
         csv(),
         "\ufeff" + csv(end="\r\n"),
         csv(end="\r"),
+        csv(header="date,units\n,(pieces)"),
         csv("{:%d.%m.%Y};{},00", " Date ;UNITS"),
         csv("{:%m/%d/%y}\t{}.0", "date\tunits"),
         csv("{:%y-%m-%d},{}"),

@@ -31,9 +31,11 @@ def _rows(solved: Solved, discount: float) -> tuple[dict[str, Ints], Ints, list[
     model, space = solved.model, solved.space
     columns, period = space.columns(), model.demand.period
     positions = space.positions()
+    states: Ints
+    net_stock: Ints
     if "on_hand" in columns:
         net_stock = columns["on_hand"] - columns["backorders"]
-        states: Ints = np.flatnonzero(positions + columns["backorders"] <= model.capacity)
+        states = np.flatnonzero(positions + columns["backorders"] <= model.capacity)
         if model.lead_days == 2:
             columns["on_order"] = columns.pop("due_in_1_day")
         sunk = night_cost(model, net_stock[states])
