@@ -83,6 +83,8 @@ class UserCode:
             places.append((error.filename or "", error.lineno))
         own = [f"{Path(file).name}, line {line}" for file, line in places if Path(file).parent == self._folder]
         message = error.msg if isinstance(error, SyntaxError) else str(error).replace(f"{self._folder}/", "")
+        if "truth value of an array" in message:  # NumPy's own advice, any() or all(), would give a wrong rule
+            message = "`if`, min() and max() take one value, not one per lane. Use np.where, np.minimum or np.maximum."
         return f"{own[-1] if own else self._options.file}: {type(error).__name__}: {message}"
 
     def _keywords(self) -> dict[str, Any]:

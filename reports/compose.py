@@ -9,6 +9,7 @@ from policysim.reports.view import CaseView, Views
 from policysim.scenarios.study.findings import Findings
 
 MAX_CASE_TABLES = 50
+MAX_BESIDE_CHARTS = 5  # policies; any more fill page one by themselves
 
 
 def compose(findings: Findings) -> Document:
@@ -32,11 +33,11 @@ def _in_full(view: CaseView, title: str) -> list[Section]:
         decision.small_print(view),
         Facts(decision.descriptions(view)),
         *decision.cautions(view),
-        costs.overview_charts(view),
     ]
     details = [costs.differences(view)] if view.differences else []
     details += [costs.requirements(view)] if len(view.table("requirements")) else []
     details.append(costs.breakdown(view))
+    (first_page if len(view.policies) <= MAX_BESIDE_CHARTS else details[0].blocks).append(costs.overview_charts(view))
     for stage in view.record["stages"]:
         details += import_module(f"policysim.reports.sections.{stage}").sections(view)
     details += [costs.all_metrics(view), method.assumptions(view)]

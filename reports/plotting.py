@@ -64,7 +64,13 @@ def label_axes(axes: Axes, x: str | None, y: str | None, whole: str = "") -> Non
         if text is not None:
             axis.set_label_text(text)
             axis.set_major_locator(MaxNLocator(5, integer=letter in whole, steps=[1, 2, 5, 10], min_n_ticks=1))
-            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value, 10):z,.10g}"))
+            axis.set_major_formatter(FuncFormatter(_tick))
+
+
+def _tick(value: float, _position: int | None) -> str:
+    """Short enough that five fit side by side."""
+    scale, suffix = (1e6, "M") if abs(value) >= 1e6 else (1e3, "k") if abs(value) >= 1e4 else (1, "")
+    return f"{round(value / scale, 10):z,.10g}{suffix}"
 
 
 def name_rows(axes: Axes, names: list[str]) -> None:

@@ -15,6 +15,7 @@ from policysim.reports.compose import compose
 from policysim.reports.document import Document
 from policysim.scenarios.study.export import write_atomically
 from policysim.scenarios.study.findings import Findings
+from policysim.scenarios.study.folder import vouch_for
 from policysim.sim.errors import InputError
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -43,4 +44,6 @@ def write_reports(findings: Findings, paths: Sequence[Path]) -> None:
             raise InputError(f"{path}: a report's name must end in .html or .pdf.")
     document = compose(findings)
     for path in paths:
-        write_atomically(path, partial(Path.write_bytes, data=FORMATS[path.suffix.lower()](document)))
+        content = FORMATS[path.suffix.lower()](document)
+        vouch_for(path.parent, content)
+        write_atomically(path, partial(Path.write_bytes, data=content))

@@ -68,6 +68,10 @@ class CaseView:
         ranked = sorted(self.policies, key=lambda name: (name not in (self.baseline, self.chosen), self.mean(name)))
         return [name for name in self.policies if name in ranked[:most]]
 
+    def left_out(self, most: int = MAX_DRAWN) -> str:
+        """For a caption."""
+        return f" Only {most} of the {len(self.policies)} policies are drawn." * (len(self.policies) > most)
+
     def per_day(self, what: str) -> str:
         """An axis label."""
         return f"{what} ({self.currency or 'money'} per day)"

@@ -48,7 +48,9 @@ class Scenario:
     def from_file(cls, source: str | PathLike[str], changes: Mapping[str, Any] | None = None) -> "Scenario":
         """Read a TOML file or, if there is no such file, the bundled example of that name."""
         path, name = Path(source), str(source)
-        if not path.is_file() and name in examples.names():
+        if not path.exists() and Path(f"{name}.toml").is_file():  # a user's copy comes before the example
+            path, name = Path(f"{name}.toml"), f"{name}.toml"
+        elif not path.is_file() and name in examples.names():
             path = examples.path(name)
         elif not path.exists():
             mend = "" if path.suffix or len(path.parts) > 1 else f" or example. {suggestion(name, examples.names())}"

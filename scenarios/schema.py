@@ -32,6 +32,13 @@ class Requirement(Table):
     min: float | None = None
     max: float | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _names_a_side(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            raise ValueError(f"say which way the limit goes, as in {{ min = {given} }} or {{ max = {given} }}.")
+        return given
+
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
         if self.min is None and self.max is None:

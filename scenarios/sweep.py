@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 from policysim.sim.errors import InputError
+from policysim.sim.schema import suggestion
 
 MAX_CASES = 10_000
 ONLY_CASE = "base"
@@ -22,6 +23,8 @@ def changed(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str
         for depth, key in enumerate(path, 1):
             if isinstance(table.get(key), str) and path[0] == "policies":
                 table[key] = {"kind": table[key]}  # a controller in its short form
+            if depth == 2 < len(path) and path[0] == "policies" and key not in table and last != "kind":
+                raise InputError(f"{dotted}: there is no policy {key!r}. {suggestion(key, table)}")
             table = table.setdefault(key, {})
             if not isinstance(table, dict):
                 raise InputError(f"{dotted}: {'.'.join(path[:depth])} is a value, not a table.")
@@ -63,6 +66,7 @@ def case_values(settings: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
 def parse_change(text: str) -> tuple[str, Any]:
     """KEY=VALUE, where the value is TOML or else plain text."""
     key, equals, value = (part.strip() for part in text.partition("="))
+    key = key.replace('"', "")  # as in sweep."shop.order_cost"
     if not key or not equals:
         raise InputError(f"--set {text}: write it as KEY=VALUE, such as shop.holding_cost=2.")
     try:

@@ -38,7 +38,12 @@ def prepare(options: Rule, brief: Brief) -> Plan:
     tuned = _is_tuned(options, brief)
     if tuned:
         parameters |= tune(options.kind, parameters, brief)
-    return Plan(SHAPES[options.kind].wording.format(**parameters), "tuned" if tuned else "given", parameters)
+    shape = SHAPES[options.kind]
+    reorder_point, level, cap = shape.general(**parameters)
+    idle = cap == 0 or (not brief.model.backorders and (level == 0 or reorder_point < 0))
+    return Plan(
+        "Never order" if idle else shape.wording.format(**parameters), "tuned" if tuned else "given", parameters
+    )
 
 
 def start(options: Rule, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:

@@ -7,7 +7,7 @@ from policysim.reports import plotting
 from policysim.reports.document import Block, Chart, Charts, Section, Table, Text
 from policysim.reports.plotting import chart, label_axes, legend, name_rows
 from policysim.reports.view import CaseView
-from policysim.scenarios.study.wording import limit_text, measure, money, money_decimals, number, percent, stated
+from policysim.scenarios.study.wording import limit_text, measure, money_decimals, number, percent, stated
 from policysim.sim.metrics import COST, COST_TAIL, Metric
 
 MAX_ROWS_DRAWN = 16
@@ -70,22 +70,22 @@ def breakdown(view: CaseView) -> Section:
     rows = [
         [
             policy,
-            *(money(view.mean(policy, metric.name), view.currency, places) for metric in (*components, COST, *tail)),
+            *(number(view.mean(policy, metric.name), places) for metric in (*components, COST, *tail)),
         ]
         for policy in view.policies
     ]
     headings = ["Policy", *(metric.label for metric in components), "Total", *["Bad run", "Worst 5%"][: len(tail)]]
     note = (
-        "All per day. One run in 20 costs more than the bad run (the 95th percentile); the worst 5% is the mean of "
+        "One run in 20 costs more than the bad run (the 95th percentile); the worst 5% is the mean of "
         "those runs (CVaR)."
         if tail
-        else "All per day. Tail figures are withheld: too few of these replications lie in the tail to estimate them."
+        else "Tail figures are withheld: too few of these replications lie in the tail to estimate them."
     )
     charts = [_components_chart(view, components)] if components else []
     blocks: list[Block] = [
         Charts([*charts, _distribution_chart(view)]),
         Table(headings, rows, "l" + "r" * (len(headings) - 1)),
-        Text(note, "note"),
+        Text(f"All in {view.currency or 'money'} per day. {note}", "note"),
     ]
     return Section("Where the money goes, and how bad a run can be", blocks)
 
@@ -147,7 +147,9 @@ def _differences_chart(view: CaseView) -> Chart:
         label_axes(axes, view.per_day("Cost change"), None)
 
     caption = f"Left of the line is cheaper. Black bars are {view.level} intervals; the grey band counts as no change."
-    return chart("Cost against the baseline", caption, draw, max(2.5, 0.6 + 0.2 * len(names)))
+    return chart(
+        "Cost against the baseline", caption + view.left_out(MAX_ROWS_DRAWN), draw, max(2.5, 0.6 + 0.2 * len(names))
+    )
 
 
 def _cost_and_service(view: CaseView, metric: Metric) -> Chart:
@@ -167,7 +169,7 @@ def _cost_and_service(view: CaseView, metric: Metric) -> Chart:
 
     limits = {check.limit for check in view.table("requirements").itertuples() if check.metric == metric.name}
     caption = "Lower and further right is better." + " The dotted line is the requirement." * bool(limits)
-    return chart("Cost and service", caption, draw, 2.5)
+    return chart("Cost and service", caption + view.left_out(), draw, 2.5)
 
 
 def _components_chart(view: CaseView, components: list[Metric]) -> Chart:
@@ -187,7 +189,12 @@ def _components_chart(view: CaseView, components: list[Metric]) -> Chart:
         label_axes(axes, view.per_day("Cost"), None)
         legend(figure, handles)
 
-    return chart("Cost by component", "The mean over all runs.", draw, max(2.5, 0.9 + 0.22 * len(names)))
+    return chart(
+        "Cost by component",
+        "The mean over all runs." + view.left_out(MAX_ROWS_DRAWN),
+        draw,
+        max(2.5, 0.9 + 0.22 * len(names)),
+    )
 
 
 def _distribution_chart(view: CaseView) -> Chart:
@@ -201,4 +208,4 @@ def _distribution_chart(view: CaseView) -> Chart:
         legend(figure, handles)
 
     caption = f"Each run is {view.run['days']:,} days. Steeper is more predictable; the dotted line marks a bad run."
-    return chart("Cost distribution", caption, draw, 2.5)
+    return chart("Cost distribution", caption + view.left_out(), draw, 2.5)

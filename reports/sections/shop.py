@@ -50,7 +50,8 @@ def _stock_paths(view: CaseView) -> Chart:
 
     caption = "Replication 0, with the same customers for each policy. Crosses mark days with unmet demand."
     backordered = (paths.closing_stock < 0).any()
-    return chart("A sample stock path", caption + " Stock below 0 is backorders." * bool(backordered), draw, 3.0)
+    caption += " Stock below 0 is backorders." * bool(backordered) + view.left_out(MAX_PATHS)
+    return chart("A sample stock path", caption, draw, 3.0)
 
 
 def _orders(view: CaseView) -> Chart:
@@ -68,7 +69,7 @@ def _orders(view: CaseView) -> Chart:
         "The mean order at each position (on hand + on order - backorders) that came up. A band shows the range, "
         "where the order depends on more than that."
     )
-    return chart("What each policy orders", caption, draw, 3.0)
+    return chart("What each policy orders", caption + view.left_out(), draw, 3.0)
 
 
 def _weekday_map(name: str, orders: pd.DataFrame) -> Chart:
@@ -91,7 +92,7 @@ def _demand_fit(view: CaseView) -> Section:
     rows = [
         [
             FAMILY_NAMES[candidate.family],
-            "by weekday" if candidate.weekdays else "the same every day",
+            "by weekday" if candidate.weekdays else "the same every open day",
             f"{candidate.parameters:,}",
             number(candidate.log_likelihood, 1),
             number(candidate.bic, 1),

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from policysim.scenarios.data.numbers import bad_cell
+from policysim.sim.errors import InputError
 
 # Matched after times and weekday names are dropped and punctuation has become spaces.
 FULL_YEARS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%Y%m%d")
@@ -17,6 +18,10 @@ YEARS = (1900, 2200)
 def read_dates(cells: pd.Series, date_format: str | None) -> pd.Series:
     """Calendar days, as written: a time of day or a time zone is dropped."""
     distinct = cells.drop_duplicates()
+    if (distinct == "").any():
+        raise InputError(
+            f"row {(distinct == '').idxmax()}, column {cells.name!r} is blank. Date the row, or remove it."
+        )
     if date_format is not None:
         dates = _in_given_format(distinct, date_format)
     else:

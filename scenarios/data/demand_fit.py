@@ -1,7 +1,9 @@
 """Fit daily demand by maximum likelihood, and choose the family and the weekday effect by BIC."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -31,9 +33,13 @@ class DemandFit:
     candidates: list[Candidate]  # best first
 
 
-def fit_demand(history: pd.Series, family: str | None = None, weekdays: bool | None = None) -> DemandFit:
+def fit_demand(
+    history: pd.Series, family: str | None = None, weekdays: bool | None = None, closed: Sequence[int] = ()
+) -> DemandFit:
+    """Closed weekdays stay without demand, whether or not the open ones differ from each other."""
     units, weekday = history.to_numpy(), history.index.day_of_week.to_numpy()
-    groupings = {False: [units], True: [units[weekday == day] for day in range(7)]}
+    open_days = [day for day in range(7) if day not in closed]
+    groupings = {False: [units[np.isin(weekday, open_days)]], True: [units[weekday == day] for day in open_days]}
     enough_weeks = min(map(len, groupings[True])) >= 2
     if weekdays and not enough_weeks:
         raise InputError("a weekday pattern needs each weekday at least twice. Add history, or remove `weekdays`.")
@@ -47,6 +53,9 @@ def fit_demand(history: pd.Series, family: str | None = None, weekdays: bool | N
         np.bincount(group) / len(group) if best.family == "table" else counts_table(group.mean(), best.dispersion)
         for group in groupings[best.weekdays]
     ]
+    if closed:
+        by_weekday = dict(zip(open_days, cycle(tables)))
+        tables = [by_weekday.get(day, np.ones(1)) for day in range(7)]
     return DemandFit(Demand(tuple(tables)), candidates)
 
 

@@ -41,19 +41,25 @@ def doubts(history: pd.Series, fit: DemandFit) -> list[str]:
     found = []
     if days < SHORT_HISTORY:
         found.append(f"Demand is fitted to only {days} days, and the intervals leave out the error of that fit.")
+    span = (history.index[-1] - history.index[0]).days + 1
+    if days < 0.8 * span:
+        found.append(
+            f"Demand is unknown on {1 - days / span:.0%} of the history's days. If they were quiet, it is overstated."
+        )
     if seen < 1e-9:
         return found
     if abs(np.log(seen / fitted)) > max(0.2, SIGNIFICANT / np.sqrt(2 * days)):
         found.append(
-            f"Daily demand varies by {seen:,.3g} units (standard deviation) in the history, but by {fitted:,.3g} in "
-            'the fit. Look for outliers, or try family = "table".'
+            f"Daily demand varies by {seen:,.2f} units (standard deviation) in the history, but by {fitted:,.2f} in "
+            f"the fit. Look for outliers (the busiest day is {history.idxmax():%Y-%m-%d}, with {history.max():,}), "
+            'or try family = "table".'
         )
     recent = days // 4
     shift = residuals.iloc[-recent:].mean()
     if abs(shift) > max(0.15 * history.mean(), SIGNIFICANT * seen / np.sqrt(recent)):
         found.append(
             f"Demand in the last quarter of the history is {abs(shift) / history.mean():.0%} "
-            f"{'above' if shift > 0 else 'below'} its overall mean, which is what is simulated."
+            f"{'above' if shift > 0 else 'below'} its overall mean. The simulation uses the overall mean."
         )
     carry_over = (residuals * residuals.shift(freq="D")).mean() / seen**2
     if carry_over > max(0.25, SIGNIFICANT / np.sqrt(days)):

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -25,10 +26,15 @@ class Cells:
     separator: str | None  # None for a workbook
 
 
-def read_columns(content: bytes, name: str, wanted: Sequence[str], sheet: str | None, encoding: str) -> Cells:
-    """The header is the first row that holds every wanted name, whatever its case and spacing."""
+def read_columns(
+    content: bytes, name: str, wanted: Sequence[str], sheet: str | None, encoding: str, also: str
+) -> Cells:
+    """The header is the first row that holds every wanted name, whatever its case and spacing.
+
+    Columns whose names match the pattern `also` come too.
+    """
     if PurePath(name).suffix.lower() in WORKBOOKS:
-        return Cells(_selected(_sheet(content, wanted, sheet), wanted), None)
+        return Cells(_selected(_sheet(content, wanted, sheet), wanted, also), None)
     try:
         text = content.decode(encoding)
     except LookupError:
@@ -43,7 +49,7 @@ def read_columns(content: bytes, name: str, wanted: Sequence[str], sheet: str | 
     for row, separator, header in rows:
         if _holds(header, wanted):
             body = text[sum(map(len, lines[:row])) :]
-            return Cells(_selected(_parsed(body, separator, len(header), row + 1), wanted), separator)
+            return Cells(_selected(_parsed(body, separator, len(header), row + 1), wanted, also), separator)
     raise _no_header([header for _, _, header in rows], wanted)
 
 
@@ -105,14 +111,15 @@ def _text(cell: Any) -> str:
     return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
 
 
-def _selected(table: pd.DataFrame, wanted: Sequence[str]) -> pd.DataFrame:
+def _selected(table: pd.DataFrame, wanted: Sequence[str], also: str) -> pd.DataFrame:
     header = [plain(name) for name in table.iloc[0]]
     for name in wanted:
         if header.count(plain(name)) > 1:
             raise InputError(f"row {table.index[0]} has two columns named {name!r}. Rename one.")
-    cells = pd.DataFrame({name: table.iloc[:, header.index(plain(name))].str.strip() for name in wanted})
+    others = [name.strip() for name in table.iloc[0] if re.fullmatch(also, plain(name)) and not _holds(wanted, [name])]
+    cells = pd.DataFrame({name: table.iloc[:, header.index(plain(name))].str.strip() for name in [*wanted, *others]})
     repeats_header = (cells == cells.iloc[0]).all(axis=1)
-    return cells[(cells != "").any(axis=1) & ~repeats_header]
+    return cells[(cells[list(wanted)] != "").any(axis=1) & ~repeats_header]
 
 
 def _no_header(rows: list[list[str]], wanted: Sequence[str]) -> InputError:

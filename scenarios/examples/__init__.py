@@ -31,6 +31,8 @@ def copy(name: str, folder: Path, overwrite: bool = False) -> list[Path]:
     for target in targets:
         if target.exists() and not overwrite:
             raise InputError(f"{target} already exists. Choose another folder with --out, or add --overwrite.")
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a folder for the example.")
     folder.mkdir(parents=True, exist_ok=True)
     for target in targets:
         shutil.copyfile(FOLDER / target.name, target)

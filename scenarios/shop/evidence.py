@@ -53,23 +53,20 @@ def illustrate(contender: Contender, replications: int) -> Tables:
     return tables | ({"orders_by_weekday": by_weekday} if follows_weekday else {})
 
 
-def optimum(case: ResolvedCase) -> str | dict[str, Assignment] | None:
-    """The listed policy that is the long-run optimum, or else one that is quick to solve, if there is one."""
-    options, model = DP(kind="dp"), case.models["shop"]
-    for name, policy in case.policies.items():
-        listed = policy["ordering"]
-        if (
-            isinstance(listed.options, DP)
-            and not case.limits
-            and listed.options.discount == 1
-            and not listed.options.lot
-        ):
-            return name
+def optimum(case: ResolvedCase, contenders: dict[str, Contender]) -> str | dict[str, Assignment] | None:
+    """The listed policy that is the long-run optimum, or else one to solve, if that is no great burden."""
+    options, model, affordable = DP(kind="dp"), case.models["shop"], QUICK
+    for name, contender in contenders.items():
+        assignment, plan = contender.controllers["ordering"]
+        if isinstance(assignment.options, DP) and not assignment.options.lot:
+            if plan.settings["cost_per_day"] is not None:  # neither discounted nor priced
+                return name
+            affordable = 1  # the user has already waited for one like it
     try:
-        quick = dp.checked_load(options, model) <= QUICK
+        load = dp.checked_load(options, model)
     except BadKey:
         return None
-    return {"ordering": Assignment(options, Brief(model, case.case.run.seed))} if quick else None
+    return {"ordering": Assignment(options, Brief(model, case.case.run.seed))} if load <= affordable else None
 
 
 def caveats(case: ResolvedCase, judged: Judgement) -> list[str]:

@@ -12,6 +12,11 @@ from policysim.sim.shop.demand import Demand, stated_demand
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.parameters import HistoryDemand, ShopParameters
 
+UNPROFITABLE = (
+    "A lost sale (shortage_cost) costs no more than the unit itself (unit_cost), so it is cheapest to sell nothing. "
+    "With a unit_cost, shortage_cost should be the lost price, not the lost margin."
+)
+
 
 def resolve(shop: ShopParameters, inputs: Inputs) -> ResolvedStage:
     source = shop.demand
@@ -27,6 +32,8 @@ def resolve(shop: ShopParameters, inputs: Inputs) -> ResolvedStage:
         assumed=model,
         needs_warmup=shop.opening_stock is None,
         assumptions=described.assumptions | _assumptions(shop),
+        caveats=[UNPROFITABLE] * (not model.backorders and 0 < shop.unit_cost >= shop.shortage_cost)
+        + described.caveats,
     )
 
 
@@ -40,7 +47,7 @@ def _fitted(source: HistoryDemand, inputs: Inputs) -> tuple[Demand, ResolvedStag
         content = inputs.read(source.file)
     with prefixed(source.file):
         history = read_history(content, source)
-        fit = fit_demand(history.units, source.family, source.weekdays)
+        fit = fit_demand(history.units, source.family, source.weekdays, history.closed)
     days = history.units.index
     span = f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}"
     assumptions = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from policysim.scenarios.study.cases import Study
 from policysim.scenarios.study.findings import FORMAT_VERSION
-from policysim.scenarios.study.folder import RECORD, REPORTS, RESULTS, STAGED, WORK, record_at
+from policysim.scenarios.study.folder import PUBLISHING, RECORD, REPORTS, RESULTS, WORK, is_edited, record_at
 from policysim.scenarios.study.record import contents
 from policysim.sim.errors import InputError
 
@@ -46,8 +46,12 @@ def _obstacle(folder: Path, study: Study) -> str | None:
     taken = [name for name in (RECORD, *REPORTS, *RESULTS) if os.path.lexists(folder / name)]
     if not taken:
         return None
-    # A run that was stopped while publishing left its record among the staged files.
-    earlier = record_at(folder / RECORD if RECORD in taken else folder / WORK / STAGED / RECORD)
+    for name in taken:
+        if name.endswith((".csv", *REPORTS)) and is_edited(folder / name):
+            return f"{name}, which has been edited"
+    if RECORD not in taken and (folder / WORK / PUBLISHING).exists():
+        return None
+    earlier = record_at(folder / RECORD)
     if earlier is None:
         return f"{taken[0]}, which is not from a policysim run"
     wanted = contents(study)

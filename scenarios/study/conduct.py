@@ -1,7 +1,5 @@
 """A study from start to finish."""
 
-from pathlib import Path
-
 import pandas as pd
 
 from policysim.scenarios.study.cases import Study
@@ -16,16 +14,15 @@ from policysim.sim.errors import RunError
 
 
 def conduct(
-    study: Study, folder: Path | None, worker_count: int | None, block_size: int | None, progress: Progress | None
+    study: Study, store: WorkStore | None, worker_count: int | None, block_size: int | None, progress: Progress | None
 ) -> Findings:
-    """With a folder, finished tasks are kept there as they come, and the results are written at the end."""
-    store = WorkStore(folder) if folder else None
+    """With a store, finished tasks are kept there as they come, and the results are written at the end."""
     with Workers(worker_count, store, progress) as workers:
         try:
             contenders, columns, replications = simulate(study, workers, block_size)
         except RunError as error:
             if store and store.work.exists():
-                error.add_note(f"Finished work is kept in {folder}. Run the same command again to resume.")
+                error.add_note(f"Finished work is kept in {store.folder}. Run the same command again to resume.")
             raise
         judged = [Judgement(case.case, case.limits, found) for case, found in zip(study.cases, columns, strict=True)]
         rows = [judgement.rows() for judgement in judged]

@@ -54,7 +54,7 @@ def _distances(
     unlisted: list[Entry] = []
     for resolved, listed, judgement in zip(cases, contenders, judged, strict=True):
         (stage,) = resolved.stages
-        found = STAGES[stage].part("evidence").optimum(resolved)
+        found = STAGES[stage].part("evidence").optimum(resolved, listed)
         if isinstance(found, str):
             best[resolved.case.label] = listed[found], judgement.columns[found][COST.name]
         elif found is not None:

@@ -20,22 +20,28 @@ RECORD = "run.json"
 REPORTS = ("report.html", "report.pdf")
 RESULTS = ("summary.csv", "comparisons.csv", "replications.parquet", "tables")
 WORK = ".policysim"
-STAGED = "staged"
+PUBLISHING = "publishing"  # present while the results are being moved into place
+WRITTEN = "written"  # an empty file named by the hash of each result that was written here
 
 
 class WorkStore:
     """Finished tasks, by a hash of their inputs and of the code that computed them."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.work = folder, folder / WORK
+    def __init__(self, folder: Path, reuse: bool) -> None:
+        self.folder, self.work, self._reuse = folder, folder / WORK, reuse
+        self.reused = 0
         self._used: set[Path] = set()
 
     def get(self, key: str) -> Arrays | None:
+        if not self._reuse:
+            return None
         try:
             with self._path(key).open("rb") as file, np.load(file) as stored:
-                return dict(stored)
+                arrays = dict(stored)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # absent or damaged: compute it again
             return None
+        self.reused += 1
+        return arrays
 
     def put(self, key: str, arrays: Arrays) -> None:
         write_atomically(self._path(key), lambda path: np.savez(path, **arrays))  # type: ignore[arg-type]
@@ -53,28 +59,44 @@ class WorkStore:
 def publish(findings: Findings, store: WorkStore) -> None:
     """Everything is written aside first. run.json goes last, so a folder that has one is whole."""
     tables = findings.tables | findings.evidence
-    folder, fresh, staged = store.folder, store.work / "writing", store.work / STAGED
-    shutil.rmtree(fresh, ignore_errors=True)
-    (fresh / "tables").mkdir(parents=True)
-    (fresh / "summary.csv").write_bytes(as_csv(findings.tables["summary"]))
-    (fresh / "comparisons.csv").write_bytes(as_csv(findings.comparisons))
-    findings.replications.to_parquet(fresh / "replications.parquet", index=False, use_dictionary=["case", "policy"])
-    for name, table in tables.items():
-        table.to_parquet(fresh / "tables" / f"{name}.parquet", index=False)
-    record = findings.record | {"tables": list(tables)}
-    (fresh / RECORD).write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    folder, staged = store.folder, store.work / "staged"
     shutil.rmtree(staged, ignore_errors=True)
-    fresh.rename(staged)
+    (staged / "tables").mkdir(parents=True)
+    (staged / "summary.csv").write_bytes(as_csv(findings.tables["summary"]))
+    (staged / "comparisons.csv").write_bytes(as_csv(findings.comparisons))
+    findings.replications.to_parquet(staged / "replications.parquet", index=False, use_dictionary=["case", "policy"])
+    for name, table in tables.items():
+        table.to_parquet(staged / "tables" / f"{name}.parquet", index=False)
+    record = findings.record | {"tables": list(tables)}
+    (staged / RECORD).write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    for path in staged.glob("*.csv"):
+        vouch_for(folder, path.read_bytes())
 
     earlier = record_at(folder / RECORD) or {}
     outdated = [f"tables/{name}.parquet" for name in earlier.get("tables", []) if re.fullmatch(r"\w+", name)]
-    for name in (RECORD, *REPORTS, *outdated):
+    if earlier != record or not store.reused:
+        outdated += REPORTS
+    (store.work / PUBLISHING).touch()
+    for name in (*outdated, RECORD):
         (folder / name).unlink(missing_ok=True)
     (folder / "tables").mkdir(exist_ok=True)
     for path in [*staged.glob("*.csv"), *staged.rglob("*.parquet"), staged / RECORD]:
         path.replace(folder / path.relative_to(staged))
+    (store.work / PUBLISHING).unlink()
     shutil.rmtree(staged)
     store.drop_unused()
+
+
+def vouch_for(folder: Path, content: bytes) -> None:
+    """Note, before it is written into a run folder, that a file with this content is not the user's work."""
+    if (folder / WORK).is_dir():
+        (folder / WORK / WRITTEN).mkdir(exist_ok=True)
+        (folder / WORK / WRITTEN / digest(content)).touch()
+
+
+def is_edited(path: Path) -> bool:
+    written = path.parent / WORK / WRITTEN
+    return written.is_dir() and path.is_file() and not (written / digest(path.read_bytes())).exists()
 
 
 def load(folder: Path) -> Findings:

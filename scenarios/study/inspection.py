@@ -1,4 +1,4 @@
-"""One policy of a scenario on its own: its look-up table, or the events of one replication."""
+"""A policy on its own: its look-up table, the events of one replication, or a short rehearsal."""
 
 import pandas as pd
 
@@ -8,7 +8,7 @@ from policysim.scenarios.study.cases import ResolvedCase, Study
 from policysim.scenarios.study.runner import prepare
 from policysim.scenarios.study.workers import Workers
 from policysim.scenarios.validation import blaming
-from policysim.sim.errors import InputError
+from policysim.sim.errors import InputError, RunError
 
 
 def solve(study: Study, policy: str) -> pd.DataFrame:
@@ -45,6 +45,23 @@ def trace(study: Study, policy: str, replication: int, days: int | None) -> pd.D
         (contender,) = prepare([(resolved, policy, resolved.policy(policy))], Workers())
         (stage,) = resolved.stages
         return STAGES[stage].part("trace").trace(contender, replication, min(days or whole_run, whole_run))
+
+
+def rehearse(study: Study) -> None:
+    """Let users' own controllers decide for a few days, since loading their code shows little."""
+    resolved = study.cases[0]
+    own = [
+        (resolved, name, policy)
+        for name, policy in resolved.policies.items()
+        if any(a.brief.files for a in policy.values())
+    ]
+    with study.scenario.blaming(resolved.case.label):
+        try:
+            for contender in prepare(own, Workers()):
+                with contender.world(range(3)) as world:
+                    world.run(14)
+        except RunError as error:
+            raise InputError(str(error)) from error
 
 
 def _only_case(study: Study) -> ResolvedCase:

@@ -59,7 +59,9 @@ def money_range(value: float, low: float, high: float, currency: str) -> tuple[s
 
 def percent(share: float, decimals: int = 1, signed: bool = False) -> str:
     """A share that falls short of the whole is never rounded up to it."""
-    while share < 1 and round(100 * share, decimals) == 100 and decimals < 6:
+    while share < 1 and round(100 * share, decimals) == 100:
+        if decimals >= 3:
+            return ">99.999%"
         decimals += 1
     return number(100 * share, decimals, signed) + "%" * math.isfinite(share)
 

@@ -78,7 +78,7 @@ class ShopModel:
     @property
     def cycle_days(self) -> float:
         """Roughly the days between orders, up to a year."""
-        return min(self.economic_order / self.demand.means.mean(), 365) if self.economic_order else 0.0
+        return min(self.economic_order / self.demand.means.mean(), 365) if 0 < self.economic_order < math.inf else 0.0
 
     @property
     def economic_order(self) -> float:
@@ -87,5 +87,5 @@ class ShopModel:
         if fixed == 0:
             return 0.0
         rates = [self.holding_cost, self.shortage_cost] if self.backorders else [self.holding_cost]
-        unlimited = np.sqrt(fixed * sum(1 / rate for rate in rates)) if all(rates) else np.inf
-        return float(min(unlimited, self.capacity))
+        best = math.sqrt(fixed * sum(1 / rate for rate in rates)) if all(rates) else math.inf
+        return best if self.capacity == UNLIMITED else float(min(best, self.capacity))

@@ -16,10 +16,11 @@ def checked_order(action: Any, lanes: Lanes, day: int) -> Ints:
         order = np.asarray(action)
     except ValueError:  # ragged
         order = np.empty(0, object)
-    if order.shape != (lanes.size,) or order.dtype.kind not in "iufb":
+    if order.shape != (lanes.size,) or order.dtype.kind not in "iuf":
         raise DecisionError(
             f"replications {lanes.replications[0]} to {lanes.replications[-1]}, day {day}: the order is "
-            f"{_described(action, order)}. Return an array of numbers shaped like shop.on_hand, ({lanes.size},)."
+            f"{_described(action, order)}. Return an array of numbers shaped like shop.on_hand, such as "
+            "np.maximum(level - shop.position, 0) or np.full_like(shop.on_hand, 3)."
         )
     if order.dtype.kind == "f":
         _refuse(~np.isfinite(order) | (order != np.floor(order)), order, lanes, day)
@@ -31,7 +32,9 @@ def checked_order(action: Any, lanes: Lanes, day: int) -> Ints:
 
 
 def _described(action: Any, order: Array) -> str:
-    if order.dtype.kind not in "iufb":
+    if order.dtype.kind == "b":
+        return "true or false"
+    if order.dtype.kind not in "iuf":
         return "None" if action is None else f"a {type(action).__name__} that does not hold numbers"
     # Most often np.max(x, 0) was written for np.maximum(x, 0), so one number is not spread over the lanes.
     return f"the single number {order}" if order.ndim == 0 else f"an array of shape {order.shape}"

@@ -81,6 +81,7 @@ class HistoryDemand(Table):
     date_format: str | None = None
     decimal: Literal[".", ","] | None = None
     missing_days: Literal["zero", "unknown"] | None = None
+    blank_cells: Literal["zero", "unknown"] | None = None
     family: Literal["poisson", "geometric", "negative_binomial", "table"] | None = None
     weekdays: bool | None = None
 

@@ -82,13 +82,13 @@ def run(
     Nothing is written without `out`. Neither `workers` nor `block_size` (replications per task) changes any result.
     """
     study = _study(scenario)
-    folder = None if out is None else claim(Path(out), study, overwrite)
-    return run_study(study, folder, workers, report, block_size, progress)
+    store = None if out is None else run_folder.WorkStore(claim(Path(out), study, overwrite), reuse=not overwrite)
+    return run_study(study, store, workers, report, block_size, progress)
 
 
 def run_study(
     study: Study,
-    folder: Path | None,
+    store: run_folder.WorkStore | None,
     workers: int | None,
     report: bool,
     block_size: int | None,
@@ -97,9 +97,9 @@ def run_study(
     for name, value in (("workers", workers), ("block_size", block_size)):
         if value is not None and value < 1:
             raise InputError(f"{name} must be at least 1, not {value}.")
-    results = Results(conduct(study, folder, workers, block_size, progress))
-    if folder and report:
-        results.report(*(folder / name for name in run_folder.REPORTS))
+    results = Results(conduct(study, store, workers, block_size, progress))
+    if store and report:
+        results.report(*(store.folder / name for name in run_folder.REPORTS))
     return results
 
 
@@ -109,8 +109,8 @@ def load(folder: PathName) -> Results:
 
 
 def check(scenario: PathName | Scenario) -> None:
-    """Raise `InputError` for what is wrong with a scenario, its data or its code, without running it."""
-    _study(scenario)
+    """Raise `InputError` for what is wrong with a scenario, its data or its code, without running the study."""
+    inspection.rehearse(_study(scenario))
 
 
 def solve(scenario: PathName | Scenario, policy: str) -> pd.DataFrame:

@@ -55,13 +55,16 @@ def run(
         from policysim.reports.terminal import summary
         from policysim.scenarios.study.cases import resolve
         from policysim.scenarios.study.claims import claim_all
-        from policysim.scenarios.study.folder import REPORTS
+        from policysim.scenarios.study.folder import REPORTS, WorkStore
 
         studies = [resolve(scenario) for scenario in given]
         for study, folder in zip(studies, claim_all(studies, out, overwrite), strict=True):
+            store = WorkStore(folder, reuse=not overwrite)
             with progress_bar(study.scenario.stem) as progress:
-                results = run_study(study, folder, workers, report, None, progress)
+                results = run_study(study, store, workers, report, None, progress)
             console().print(summary(results.findings))
+            if store.reused:
+                typer.echo("\nFinished work in the folder was reused. Add --overwrite to compute it all again.")
             typer.echo(f"\nResults: {folder}")
             typer.echo(f"Reports: {', '.join(str(folder / name) for name in REPORTS)}\n" * report, nl=len(studies) > 1)
 
@@ -92,7 +95,9 @@ def solve(
             notes = facts["notes"] + ([] if cost is None else [f"Long-run cost per day: {cost:,.4f}."])
             typer.echo(" ".join([f"{label}: {facts['description']}.", *notes]), err=out is None)
         if out:
-            typer.echo(f"Wrote {len(table):,} rows to {out}")
+            typer.echo(
+                f"Wrote {len(table):,} rows to {out}" + ", more than a spreadsheet holds" * (len(table) >= 2**20)
+            )
 
 
 @app.command()
@@ -126,9 +131,11 @@ def check(scenarios: Sources, changes: Changes = None) -> None:
         given = _scenarios(scenarios, changes)
         from policysim.reports.terminal import preview
         from policysim.scenarios.study.cases import resolve
+        from policysim.scenarios.study.inspection import rehearse
 
-        for scenario in given:
-            console().print(preview(resolve(scenario)))
+        for study in map(resolve, given):
+            rehearse(study)
+            console().print(preview(study))
 
 
 @app.command()

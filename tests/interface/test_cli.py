@@ -51,6 +51,11 @@ def test_a_changed_scenario_gets_a_new_folder_by_default():
         assert cli("run", "bike_shop", "--no-report", "--set", "shop.capacity=3", *QUICK).endswith("bike_shop-2")
 
 
+def test_a_users_copy_comes_before_the_example():
+    cli("init", "bike_shop")
+    assert "bike_shop.toml is valid" in cli("check", "bike_shop", "--set", 'sweep."shop.capacity"=[2, 3]')
+
+
 def test_several_scenarios_get_a_folder_each():
     cli("init", "bike_shop", "--out", "other")
     cli("run", "bike_shop", "spare_parts", "other/bike_shop.toml", "--out", "all", "--no-report", *QUICK)

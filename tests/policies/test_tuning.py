@@ -45,6 +45,11 @@ def test_only_what_is_left_out_is_tuned():
     assert tuned({"kind": "capped_base_stock", "cap": 2})["cap"] == 2
 
 
+def test_free_holding_with_an_order_cost_has_nothing_to_tune():
+    with pytest.raises(policysim.InputError, match="nothing to tune"):
+        tuned("min_max", holding_cost=0, order_cost=5)
+
+
 def test_a_tuned_constant_order_does_not_pile_up_stock():
     assert tuned("constant", demand=poisson(5.5), holding_cost=0.001)["quantity"] == 5
 

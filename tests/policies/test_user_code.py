@@ -92,6 +92,8 @@ def test_policies_that_order_at_different_rates_meet_identical_demand():
         ("shop.capacity", "replication 0, day 4: the order is inf"),
         ("np.zeros(3)", r"replications 0 to 199, day 4: .*shape \(3,\)"),
         ("np.max(5 - shop.position, 0)", "replications 0 to 199, day 4: .*single number"),
+        ("shop.on_hand > 1", "replications 0 to 199, day 4: the order is true or false"),
+        ("max(shop.on_hand, 0)", "replications 0 to 199, day 4: .*Use np.where, np.minimum or np.maximum"),
         ("None", "replications 0 to 199, day 4: the order is None"),
         ("['a'] * 200", "replications 0 to 199, day 4: .*does not hold numbers"),
         ("1 / 0", "replications 0 to 199, day 4: rules.py, line 27: ZeroDivisionError"),
@@ -126,6 +128,11 @@ def test_code_that_cannot_start_is_bad_input(ordering, message, here):
     (here / "broken.py").write_text("x = 1\ndef rule(shop:\n")
     with pytest.raises(policysim.InputError, match=f"policies.mine.ordering: .*{message}"):
         policysim.check(scenario({"mine": ordering}))
+
+
+def test_check_lets_the_code_decide_for_a_few_days():
+    with pytest.raises(policysim.InputError, match=r"policy 'mine', .*day 4: .*ZeroDivisionError"):
+        policysim.check(scenario({"mine": {"kind": "rules.py:gives", "expression": "1 / 0"}}))
 
 
 def test_declared_files_travel_with_the_code_and_leave_no_trace(here):

@@ -155,8 +155,43 @@ def test_absent_days():
 
     open_days = DATES[DATES.day_of_week != 6]
     closed_sundays = read(csv(dates=open_days, units=[9] * len(open_days)))
-    assert fit_demand(closed_sundays.units).demand.means.tolist() == [9, 9, 9, 9, 9, 9, 0]
+    assert fit_demand(closed_sundays.units, None, False, closed_sundays.closed).demand.means.tolist() == [
+        9,
+        9,
+        9,
+        9,
+        9,
+        9,
+        0,
+    ]
     assert "No figures for Sun" in closed_sundays.notes[0]
+
+
+def test_a_slow_seller_is_not_closed_on_a_weekday_that_it_missed_by_chance():
+    history = read(csv(dates=DATES[[0, 3, 8, 17, 21, 29, 38]], units=[1] * 7), missing_days="zero")
+    assert (history.closed, len(history.units)) == ([], 39)
+
+
+def test_many_gaps_without_a_single_zero_need_explaining():
+    pivoted = csv(units=[count or "-" for count in UNITS])
+    with pytest.raises(InputError, match=r"4 days with a blank cell \(rows 2, 13, 24, 35\).*blank_cells"):
+        read(pivoted)
+    assert_clean(read(pivoted, blank_cells="zero"))
+    with pytest.raises(InputError, match="missing_days"):
+        read(csv(dates=DATES[::4], units=[12] * 11))
+
+
+def test_a_mistyped_year_is_not_filled_with_zeros():
+    with pytest.raises(InputError, match=r"between row 86 \(2015-01-20\) and row 2"):
+        read(csv(dates=DATES.repeat(2), units=[1] * 84) + "2015-01-20,1")
+
+
+def test_products_are_not_added_together_unasked():
+    content = csv("{:%Y-%m-%d},salt,{}", "date,Item Code,units")
+    assert_clean(read(content))
+    with pytest.raises(InputError, match="'Item Code' holds 2 products"):
+        read(content + "2025-01-06,sugar,0")
+    assert_clean(read(content + "2025-01-06,sugar,0", where={"item code": ["salt", "sugar"]}))
 
 
 WEEK = np.resize([8, 8, 9, 10, 12, 16, 7], 700)

@@ -63,11 +63,18 @@ def test_a_tuned_baseline_is_labelled():
     [
         ({"kind": "constant", "quantity": 6}, {}, "had not settled"),
         (min_max(10, 900), {"order_cost": 5}, "Fewer than 15 orders"),
+        ("base_stock", {"unit_cost": 10}, "cheapest to sell nothing"),
         (level(20), {"capacity": 12}, "capacity cut the orders"),
     ],
 )
 def test_figures_that_may_mislead_carry_a_caveat(policy, shop, message):
     assert message in run({"rule": policy}, **shop).record["cases"]["base"]["caveats"][0]
+
+
+def test_the_optimum_is_known_whether_or_not_a_requirement_binds():
+    for at_least in (0.5, 0.99):
+        gaps = run({"dp": "dp"}, require={"fill_rate": {"min": at_least}}).optimum.gap
+        assert (gaps[0] > 0) == (at_least == 0.99)
 
 
 def test_the_default_run_is_long_enough_for_slow_order_cycles():

@@ -94,12 +94,33 @@ def test_a_users_file_is_not_overwritten(name, here):
     assert [path.read_text() for path in Path("out").iterdir()] == ["{}"]
 
 
+@pytest.mark.parametrize("name", ["summary.csv", "report.pdf"])
+def test_a_result_that_the_user_has_edited_is_not_overwritten(name, here):
+    write(report=True)
+    write()
+    with Path("out", name).open("ab") as file:
+        assert file.tell(), "an identical run keeps the reports"
+        file.write(b"my notes")
+    with pytest.raises(InputError, match=f"holds {name}, which has been edited"):
+        write()
+
+
+def test_overwriting_computes_everything_again(simulated):
+    write()
+    write(overwrite=True)
+    assert len(simulated) == 4
+
+
 def test_changed_data_or_code_is_never_resumed_from(here):
     def cost(demand, quantity):
         Path("sales.csv").write_text("date,units\n" + "".join(f"2025-01-{day:02},{demand}\n" for day in range(1, 29)))
         Path("rule.py").write_text(f"def rule(shop):\n    return 0 * shop.on_hand + {quantity}")
         settings = {"demand": {"kind": "history", "file": "sales.csv"}}
-        return figure(write(settings, {"mine": "rule.py:rule"}, overwrite=True), "mine").mean
+        cost = figure(write(settings, {"mine": "rule.py:rule"}), "mine").mean
+        # Leave only the finished work, as an interrupted run does.
+        Path("out/run.json").unlink()
+        Path("out/.policysim/publishing").touch()
+        return cost
 
     assert [cost(5, 3), cost(6, 3), cost(6, 5)] == [2 * 9, 3 * 9, 1 * 9]
 
@@ -118,7 +139,8 @@ def test_a_policy_that_raises_late_loses_no_finished_work(workers, here, request
     Path("rule.py").write_text(source.format(999))
     simulated = request.getfixturevalue("simulated")
     write(policies=policies, block_size=20)
-    assert "sound" not in {policy for policy, _ in simulated}
+    # With two workers, a block may still have been under way when the other failed.
+    assert sum(policy == "sound" for policy, _ in simulated) < workers
 
 
 def test_a_run_stopped_while_publishing_can_be_run_again(here, monkeypatch):
