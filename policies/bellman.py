@@ -46,7 +46,7 @@ class Solution:
     cost_per_day: float | None  # under average cost
 
 
-def solve(problem: Problem, method: Method = "auto") -> Solution:
+def solve(problem: Problem, method: Method = "auto", max_sweeps: int = MAX_SWEEPS) -> Solution:
     sweeps_first = {
         "auto": PATIENCE[problem.size > FEW_STATES],
         "policy_iteration": 0,
@@ -54,7 +54,7 @@ def solve(problem: Problem, method: Method = "auto") -> Solution:
     }[method]
     values: Floats = np.zeros(problem.size)
     evaluated = None
-    for sweep in range(min(sweeps_first + MAX_EVALUATIONS, MAX_SWEEPS)):
+    for sweep in range(min(sweeps_first + MAX_EVALUATIONS, max_sweeps)):
         noise = ROUNDOFF * float(np.abs(values).max())
         by_phase, actions = _sweep(problem, values, noise)
         change = by_phase[0] - values

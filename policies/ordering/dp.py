@@ -22,26 +22,20 @@ FEATURES = frozenset({"backorders", "a capacity", "a weekday pattern"})
 
 
 def check(options: DP, brief: Brief) -> None:
-    checked_load(options, brief.model)
-
-
-def checked_load(options: DP, model: ShopModel) -> float:
-    """The share of the size limits that solving takes."""
+    model: ShopModel = brief.model
     if model.backorders and not model.shortage_cost:
         raise BadKey("kind", "backorders that cost nothing are never worth filling. Raise shop.shortage_cost above 0.")
     if math.isinf(model.economic_order) or (not model.holding_cost and model.capacity == UNLIMITED):
         raise BadKey("kind", "with free holding, more stock is always better. Set shop.holding_cost or shop.capacity.")
     needed = model.lead_days * model.demand.means.mean()
-    if model.backorders and needed and model.capacity <= needed + 1e-9:
+    if model.backorders and needed and model.spare_supply <= 0:
         raise BadKey(
             "kind",
             f"backorders grow without end under any policy: shop.capacity is {model.capacity:,}, and {needed:,.4g} "
             "units are wanted in a lead time. Raise the capacity.",
         )
     model = sizing.in_lots(model, options.lot or sizing.choose_lot(model, options.discount))
-    space = sizing.first_space(model, options.discount)
-    sizing.refuse_if_too_large(model, space)
-    return sizing.load(model, space)
+    sizing.refuse_if_too_large(model, sizing.first_space(model, options.discount))
 
 
 def prepare(options: DP, brief: Brief) -> Plan:
@@ -51,7 +45,7 @@ def prepare(options: DP, brief: Brief) -> Plan:
 def start(options: DP, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
     lot = plan.settings["lot"]
     space = sizing.space_for(brief.model, Bounds(**plan.settings["bounds"]), plan.settings["capped"])
-    return table_controller(space, lot, plan.arrays["orders"])
+    return table_controller(space, lot, brief.model.capacity, plan.arrays["orders"])
 
 
 def tabulate(options: DP, brief: Brief) -> tuple[Plan, dict[str, Array]]:
@@ -60,11 +54,14 @@ def tabulate(options: DP, brief: Brief) -> tuple[Plan, dict[str, Array]]:
 
 
 def _solve(options: DP, brief: Brief) -> tuple[Solved, dict[str, float]]:
-    def misses(solved: Solved) -> Floats:
-        controller = table_controller(solved.space, solved.lot, solved.solution.actions)
-        return try_out(brief, lambda _: controller, opening_range=(0, int(brief.model.economic_order))).misses[:, 0]
+    cover = int(brief.model.lead_days * brief.model.demand.means.mean())
+    opening_range = cover, cover + int(brief.model.economic_order)
 
-    return priced(brief, lambda model: solve_shop(model, options.discount, options.method, options.lot), misses)
+    def misses(solved: Solved) -> Floats:
+        controller = table_controller(solved.space, solved.lot, solved.capacity, solved.solution.actions)
+        return try_out(brief, lambda _: controller, opening_range=opening_range).misses[:, 0]
+
+    return priced(brief, lambda model: solve_shop(model, options), misses)
 
 
 def _plan(options: DP, brief: Brief, solved: Solved, prices: dict[str, float]) -> Plan:

@@ -1,6 +1,6 @@
 """The ordering controllers that a scenario can name."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -45,9 +45,16 @@ class FillCapacity(Rule):
 
 class DP(Options):
     module = "policysim.policies.ordering.dp"
+    hurried: ClassVar[bool] = False
     discount: Annotated[float, Field(gt=0, le=1)] = 1.0
     method: Literal["auto", "policy_iteration", "value_iteration"] = "auto"
     lot: Annotated[Whole, Field(ge=1, le=MAX_UNITS)] | None = None
+
+
+class Yardstick(DP):
+    """The optimum, solved only to be compared with. It gives up rather than keep the user waiting."""
+
+    hurried = True
 
 
 class UserOrdering(UserOptions):

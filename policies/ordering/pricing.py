@@ -63,7 +63,7 @@ def _lowest_price(
     others: dict[str, float],
     attempt: Callable[[dict[str, float]], tuple[Solved, set[str]]],
 ) -> tuple[float, Solved, set[str]] | None:
-    too_low = too_low or typical / 16
+    too_low = max(too_low, typical / 16)  # a price far below the other costs would use up the raises
     for factor in RAISES:
         enough = factor * too_low
         result = attempt({**others, lever: enough})

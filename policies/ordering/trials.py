@@ -51,7 +51,7 @@ def try_out(
         Streams(brief.seed, Purpose.TUNING),
         {"ordering": controller(lanes)},
     )
-    measured = world.measure(model.settling_days, days)
+    measured = world.measure(min(model.settling_days, 2 * days), days)
     misses = np.zeros((len(brief.limits), candidates))
     for miss, limit in zip(misses, brief.limits, strict=True):
         estimate, error = mean_and_error(contributions(limit.metric, measured))

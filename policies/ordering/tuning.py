@@ -61,6 +61,7 @@ def _limits(name: str, model: ShopModel, given: dict[str, int]) -> tuple[int, in
         least = max(given.get("min", 0), 0)
         return least, max(least, most)
     if name == "quantity" and model.capacity == UNLIMITED:
-        # Any more piles up without end, which a trial of finite length would forgive.
-        return 0, (math.ceil if model.backorders else math.floor)(round(model.demand.means.mean(), 9))
+        # From mean demand up, stock wanders off without end, which a trial of finite length would forgive.
+        mean = round(model.demand.means.mean(), 9)
+        return 0, math.ceil(mean) - (not model.backorders and model.drifts_on(math.ceil(mean)))
     return 0, most

@@ -4,14 +4,11 @@ import numpy as np
 import pandas as pd
 
 from policysim.policies.ordering import dp
-from policysim.policies.ordering.exact.sizing import QUICK
-from policysim.policies.ordering.options import DP
+from policysim.policies.ordering.options import DP, Yardstick
 from policysim.policies.plans import Brief
 from policysim.scenarios.study.cases import Assignment, ResolvedCase
 from policysim.scenarios.study.findings import Tables
-from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.wording import joined, percent
 from policysim.sim.schema import BadKey
 from policysim.sim.shop.diary import Diary
 
@@ -19,8 +16,6 @@ PATH_DAYS = (28, 180)  # at least, at most
 WATCHED_REPLICATIONS = 100
 WATCHED_DAYS = 182
 POSITION_BINS = 120
-FEW_ORDERS = 15
-DRIFT = 0.02  # of demand
 
 
 def illustrate(contender: Contender, replications: int) -> Tables:
@@ -55,42 +50,16 @@ def illustrate(contender: Contender, replications: int) -> Tables:
 
 def optimum(case: ResolvedCase, contenders: dict[str, Contender]) -> str | dict[str, Assignment] | None:
     """The listed policy that is the long-run optimum, or else one to solve, if that is no great burden."""
-    options, model, affordable = DP(kind="dp"), case.models["shop"], QUICK
+    options: DP = Yardstick(kind="dp")
     for name, contender in contenders.items():
         assignment, plan = contender.controllers["ordering"]
         if isinstance(assignment.options, DP) and not assignment.options.lot:
             if plan.settings["cost_per_day"] is not None:  # neither discounted nor priced
                 return name
-            affordable = 1  # the user has already waited for one like it
+            options = DP(kind="dp")  # the user has already waited for one like it
+    brief = Brief(case.models["shop"], case.case.run.seed)
     try:
-        load = dp.checked_load(options, model)
+        dp.check(options, brief)
     except BadKey:
         return None
-    return {"ordering": Assignment(options, Brief(model, case.case.run.seed))} if load <= affordable else None
-
-
-def caveats(case: ResolvedCase, judged: Judgement) -> list[str]:
-    """Signs that the measured days do not stand for the long run, or that a policy did not run as written."""
-    few, drifting, found = [], [], []
-    for policy, estimates in judged.estimates.items():
-        mean = {name: estimate.mean for name, estimate in estimates.items()}
-        leaving = mean["demand_per_day" if case.models["shop"].backorders else "served_per_day"]
-        if case.models["shop"].order_cost and 0 < mean["orders_per_day"] * case.days < FEW_ORDERS:
-            few.append(f'"{policy}"')
-        elif abs(mean["units_ordered_per_day"] - leaving) > DRIFT * mean["demand_per_day"] + 1 / case.days:
-            drifting.append(f'"{policy}"')
-        if mean["orders_cut_per_day"]:
-            found.append(
-                f'The capacity cut the orders of "{policy}" on {percent(mean["orders_cut_per_day"])} of nights.'
-            )
-    if few:
-        found.append(
-            f"Fewer than {FEW_ORDERS} orders fall in the measured days for {joined(few)}, so the cost depends on "
-            "where the run starts and ends. Raise run.days."
-        )
-    if drifting:
-        found.append(
-            f"Stock had not settled for {joined(drifting)}: it was still rising or falling over the measured days, "
-            "so a longer run would give another cost."
-        )
-    return found
+    return {"ordering": Assignment(options, brief)}

@@ -56,7 +56,7 @@ def _case_record(resolved: ResolvedCase, judged: Judgement, contenders: dict[str
     case, stages = resolved.case, resolved.stages
     caveats = [caveat for stage in stages.values() for caveat in stage.caveats]
     for name in stages:
-        caveats += STAGES[name].part("evidence").caveats(resolved, judged)
+        caveats += STAGES[name].part("caveats").caveats(resolved, judged, contenders)
     return {
         "baseline": case.baseline,
         "run": case.run.model_dump() | {"days": resolved.days, "warmup_days": resolved.warmup_days},

@@ -68,12 +68,29 @@ class ShopModel:
     @property
     def settling_days(self) -> int:
         """The default warm-up: whole weeks, enough to forget an empty start."""
-        return 7 * math.ceil(max(28, 5 * self.lead_days, 2 * self.cycle_days) / 7)
+        days = max(28, 5 * self.lead_days, 2 * self.cycle_days)
+        if self.backorders and self.spare_supply > 0:
+            # The backlog of the first lead time clears only as fast as the capacity allows.
+            backlog, variance = self.lead_days * self.demand.means.mean(), self.demand.variances.mean()
+            days += min(2 * backlog // self.spare_supply + 4 * variance // self.spare_supply**2, 7300)
+        return 7 * math.ceil(days / 7)
+
+    @property
+    def spare_supply(self) -> float:
+        """The units a day beyond mean demand that the capacity lets through."""
+        return round(self.capacity / self.lead_days - float(self.demand.means.mean()), 9)
+
+    def drifts_on(self, quantity: int) -> bool:
+        """Whether ordering this much every night lets stock or backorders wander off without end."""
+        excess = round(quantity - float(self.demand.means.mean()), 9)
+        if excess == 0 and not self.demand.variances.any():
+            return False
+        return (excess >= 0 and self.capacity == UNLIMITED) or (excess <= 0 and self.backorders)
 
     @property
     def measuring_days(self) -> int:
         """The default length of a run: whole years, with so many orders that one more or less hardly shows."""
-        return 365 * min(max(math.ceil(50 * self.cycle_days / 365), 1), 20)
+        return 365 * min(max(math.ceil(150 * self.cycle_days / 365), 1), 20)
 
     @property
     def cycle_days(self) -> float:

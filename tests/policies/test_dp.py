@@ -126,6 +126,15 @@ def test_lots_cost_little_more_than_single_units(shop):
     assert 1 < figure(results, "lots").mean / figure(results, "exact").mean < 1.01
 
 
+def test_lots_use_all_of_the_capacity():
+    shop = {"demand": poisson(100), "capacity": 189}
+    results = run({"full": "fill_capacity", "lots": {"kind": "dp", "lot": 10}}, **shop)
+    assert figure(results, "lots").mean < 1.02 * figure(results, "full").mean
+    assert figure(results, "lots", "orders_cut_per_day").mean == 0
+    table = policysim.solve(scenario({"lots": {"kind": "dp", "lot": 10}}, **shop), "lots").query("order > 0")
+    assert (table.on_hand + table.on_order + table.order).max() == 189
+
+
 def test_large_demand_is_solved_in_lots_and_called_approximate():
     results = run({"dp": "dp", "rule": "base_stock"}, demand=poisson(20_000))
     assert "approximate" in results.record["cases"]["base"]["policies"]["dp"]["notes"][0]
@@ -153,10 +162,13 @@ def test_a_shop_without_an_optimum_is_refused(shop, message):
         optimal_cost(**shop)
 
 
-@pytest.mark.parametrize("shop", [{"demand": poisson(0)}, {"shortage_cost": 0}, {"capacity": 0, "shortage_cost": 0}])
+@pytest.mark.parametrize(
+    "shop", [{"demand": poisson(0), "order_cost": 5}, {"shortage_cost": 0}, {"capacity": 0, "shortage_cost": 0}]
+)
 @pytest.mark.parametrize("hours", [12, 36, 84])
 def test_nothing_is_ordered_when_nothing_is_gained(shop, hours):
     assert figure(run({"dp": "dp"}, lead_time_hours=hours, **shop), "dp").mean == 0
+    assert optimal_cost(lead_time_hours=hours, **shop) == pytest.approx(0, abs=1e-9)
 
 
 @given(st.integers(0, 4), st.integers(0, 4), st.integers(0, 9))

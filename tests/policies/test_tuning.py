@@ -3,7 +3,7 @@ import pytest
 
 import policysim
 from policysim.policies.search import minimise
-from shops import figure, min_max, optimal_cost, poisson, run, scenario
+from shops import exactly, figure, min_max, optimal_cost, poisson, run, scenario
 
 
 def tuned(ordering, **settings):
@@ -52,6 +52,8 @@ def test_free_holding_with_an_order_cost_has_nothing_to_tune():
 
 def test_a_tuned_constant_order_does_not_pile_up_stock():
     assert tuned("constant", demand=poisson(5.5), holding_cost=0.001)["quantity"] == 5
+    assert tuned("constant", demand=poisson(5), holding_cost=0.001)["quantity"] == 4
+    assert tuned("constant", demand=exactly(5))["quantity"] == 5
 
 
 def test_tuning_does_not_depend_on_how_the_policy_will_be_evaluated():

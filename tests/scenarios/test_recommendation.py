@@ -1,6 +1,6 @@
 import pytest
 
-from shops import min_max, run
+from shops import exactly, figure, min_max, poisson, run
 
 
 def level(units):
@@ -61,7 +61,11 @@ def test_a_tuned_baseline_is_labelled():
 @pytest.mark.parametrize(
     ("policy", "shop", "message"),
     [
-        ({"kind": "constant", "quantity": 6}, {}, "had not settled"),
+        ({"kind": "constant", "quantity": 5}, {}, "wander off without end"),
+        ({"kind": "capped_base_stock", "level": 900, "cap": 6}, {}, "had not settled"),
+        ("fill_capacity", {"capacity": 10, "unmet_demand": "backorder"}, "cannot keep up"),
+        (level(40), {"shortage_cost": 1e6}, "so rare and so dear"),
+        ("dp", {"demand": exactly(9), "order_cost": 1500, "shortage_cost": 50, "run": {"days": 333}}, "costs exactly"),
         (min_max(10, 900), {"order_cost": 5}, "Fewer than 15 orders"),
         ("base_stock", {"unit_cost": 10}, "cheapest to sell nothing"),
         (level(20), {"capacity": 12}, "capacity cut the orders"),
@@ -75,6 +79,13 @@ def test_the_optimum_is_known_whether_or_not_a_requirement_binds():
     for at_least in (0.5, 0.99):
         gaps = run({"dp": "dp"}, require={"fill_rate": {"min": at_least}}).optimum.gap
         assert (gaps[0] > 0) == (at_least == 0.99)
+
+
+def test_the_default_warm_up_clears_the_first_backlog():
+    shop = {"demand": poisson(100), "unmet_demand": "backorder", "capacity": 860, "lead_time_hours": 180}
+    default, long = (run({"rule": level(840)}, run=settings, **shop) for settings in ({}, {"warmup_days": 3000}))
+    assert figure(default, "rule").mean == pytest.approx(figure(long, "rule").mean, rel=0.1)
+    assert not any("settled" in caveat for caveat in default.record["cases"]["base"]["caveats"])
 
 
 def test_the_default_run_is_long_enough_for_slow_order_cycles():

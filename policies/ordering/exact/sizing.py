@@ -17,7 +17,7 @@ from policysim.sim.shop.outcomes import NEGLIGIBLE
 MAX_STATES = 25_000_000
 MAX_PAIRS = 2_000_000_000
 MAX_OUTCOMES = 25_000_000  # (stock level, demand) pairs
-QUICK = 0.025  # of those limits: a few seconds at most
+QUICK = 0.025  # of those limits: seconds, as a rule
 INSTANT = 0.002
 LOTS_PER_DEVIATION = 3  # any coarser, and lots would blur a day's demand
 SLACK = 1.25  # around the economic order quantity
@@ -32,7 +32,7 @@ def in_lots(model: ShopModel, lot: int) -> ShopModel:
         holding_cost=model.holding_cost * lot,
         shortage_cost=model.shortage_cost * lot,
         unit_cost=model.unit_cost * lot,
-        capacity=UNLIMITED if model.capacity == UNLIMITED else model.capacity // lot,
+        capacity=UNLIMITED if model.capacity == UNLIMITED else -(-model.capacity // lot),  # orders are cut to fit later
     )
 
 
@@ -60,8 +60,8 @@ def load(model: ShopModel, space: Space) -> float:
     return max(outcomes, states * period / MAX_STATES, pairs * period / MAX_PAIRS)
 
 
-def refuse_if_too_large(model: ShopModel, space: Space) -> None:
-    if load(model, space) > 1:
+def refuse_if_too_large(model: ShopModel, space: Space, most_load: float = 1.0) -> None:
+    if load(model, space) > most_load:
         states, pairs = (size * model.demand.period for size in space.sizes())
         raise BadKey(
             "kind",
@@ -77,11 +77,11 @@ def first_space(model: ShopModel, discount: float) -> Space:
     demand, batch = model.demand, math.ceil(SLACK * model.economic_order)
     overage = model.holding_cost * (1 if model.backorders else discount)
     fractile = model.shortage_cost / (model.shortage_cost + overage) if model.shortage_cost else 0.0
-    spare = batch + 2 if model.order_cost else 0
+    spare = batch + 2 if batch else 0
     top = min(demand.most_over(model.lead_days, fractile + 1e-12) + spare, model.capacity)
     if model.backorders:
         lowest = -2 - math.ceil(batch * (1 - fractile))
-        if model.capacity != UNLIMITED:
+        if model.capacity != UNLIMITED and demand.means.any():
             peak = demand.most_over(model.lead_days, 1 - 1e-6)
             capped = space_for(model, Bounds(lowest - peak, model.capacity, model.capacity), capped=True)
             # A capacity that binds less than once in a million nights is not worth a pipeline in the state.

@@ -23,7 +23,9 @@ def lookup_table(solved: Solved, discount: float) -> dict[str, Array]:
     if period > 1:
         table = {"weekday": np.repeat([WEEKDAYS[weekday_of(phase)] for phase in phases], len(states)), **table}
     orders = np.concatenate([solved.solution.actions[phase, states] for phase in phases])
-    return {**table, "order": orders.astype(np.int64) * solved.lot, "cost_to_go": cost_to_go}
+    stocked = sum(table[name] for name in columns if name != "backorders" and (name != "position" or len(columns) == 1))
+    room = np.maximum(solved.capacity - np.maximum(stocked, 0), 0)  # a last lot may not fit
+    return {**table, "order": np.minimum(orders.astype(np.int64) * solved.lot, room), "cost_to_go": cost_to_go}
 
 
 def _rows(solved: Solved, discount: float) -> tuple[dict[str, Ints], Ints, list[Floats]]:
@@ -35,7 +37,9 @@ def _rows(solved: Solved, discount: float) -> tuple[dict[str, Ints], Ints, list[
     net_stock: Ints
     if "on_hand" in columns:
         net_stock = columns["on_hand"] - columns["backorders"]
-        states = np.flatnonzero(positions + columns["backorders"] <= model.capacity)
+        # Values near the deepest backlog are too low, since any more is forgiven there.
+        sound = net_stock >= space.bounds.lowest // 2
+        states = np.flatnonzero(sound & (positions + columns["backorders"] <= model.capacity))
         if model.lead_days == 2:
             columns["on_order"] = columns.pop("due_in_1_day")
         sunk = night_cost(model, net_stock[states])
@@ -52,6 +56,7 @@ def _rows(solved: Solved, discount: float) -> tuple[dict[str, Ints], Ints, list[
     if model.lead_days == 2:
         columns["on_order"] = on_order
     if model.backorders and model.lead_days == 2:
+        columns["position"] = positions[states]  # it alone sets the order, so it serves any backlog
         tomorrow = [day_outcomes(model, positions, model.demand.on(phase + 1)).night_cost for phase in range(period)]
         sunk_by_phase = [sunk_by_phase[0] + discount * cost[states] for cost in tomorrow]
     return columns, states, sunk_by_phase

@@ -1,0 +1,67 @@
+"""Signs that the measured days do not stand for the long run, or that a policy did not run as written."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from policysim.scenarios.study.cases import ResolvedCase
+from policysim.scenarios.study.judgement import Judgement
+from policysim.scenarios.study.tasks import Contender
+from policysim.scenarios.study.wording import joined, number, percent
+from policysim.sim.metrics import COST
+from policysim.sim.shop.model import ShopModel
+
+FEW_ORDERS = 15
+FEW_STOCKOUTS = 30  # over all the replications
+NOTICEABLE = 0.01  # of the cost
+
+
+def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contender]) -> list[str]:
+    model: ShopModel = case.models["shop"]
+    if model.backorders and model.spare_supply <= 0 and model.demand.variances.any():
+        return ["The capacity cannot keep up with demand, so backorders and cost grow without end under any policy."]
+    named = defaultdict(list)
+    for policy, contender in contenders.items():
+        for text in _doubts(case, judged, contender):
+            named[text].append(f'"{policy}"')
+    return [text.format(joined(policies)) for text, policies in named.items()]
+
+
+def _doubts(case: ResolvedCase, judged: Judgement, contender: Contender) -> Iterator[str]:
+    """Each has a gap for the policies' names."""
+    model: ShopModel = case.models["shop"]
+    estimates, plan = judged.estimates[contender.name], contender.controllers["ordering"][1]
+    mean = {name: estimate.mean for name, estimate in estimates.items()}
+    cost, exact = estimates[COST.name], plan.settings.get("cost_per_day") if plan.exact else None
+    orders = mean["orders_per_day"] * case.days
+    gained = mean["units_ordered_per_day"] - mean["demand_per_day" if model.backorders else "served_per_day"]
+    one_order = mean["units_ordered_per_day"] * case.days / orders if orders else 0
+
+    if "quantity" in plan.settings and model.drifts_on(plan.settings["quantity"]):
+        yield "Under {}, stock or backorders wander off without end: the longer the run, the higher the cost."
+    elif model.order_cost and 0 < orders < FEW_ORDERS:
+        yield (
+            f"Fewer than {FEW_ORDERS} orders fall in the measured days for {{}}, so the cost depends on where the run "
+            "starts and ends. Raise run.days."
+        )
+    elif abs(gained) * case.days > 1.5 * one_order + 1:
+        yield (
+            "Stock had not settled for {}: it was still rising or falling over the measured days, so a longer "
+            "warm-up or run would give another cost."
+        )
+    elif exact and abs(cost.mean - exact) > 2 * cost.half_width + max(judged.margin, 0.002 * exact):
+        yield (
+            f"In the long run {{}} costs exactly {number(exact)} a day, not {number(cost.mean)}. These runs are too "
+            "short or too few to show the long run."
+        )
+
+    days = case.days * case.case.run.replications
+    stockouts = mean["stockouts_per_day"] * days
+    unseen = model.shortage_cost * (3 + 2 * math.sqrt(stockouts)) / days
+    if stockouts < FEW_STOCKOUTS and unseen > NOTICEABLE * cost.mean and model.demand.variances.any():
+        yield (
+            "Shortages are so rare and so dear under {} that these runs saw too few to price them. The true cost "
+            "may be well above the interval. Raise run.replications."
+        )
+    if mean["orders_cut_per_day"] >= 0.001:
+        yield f"The capacity cut the orders of {{}} on {percent(mean['orders_cut_per_day'])} of nights."
