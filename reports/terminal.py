@@ -62,14 +62,7 @@ def _shown(block: Block) -> Iterator[RenderableType]:
             yield RichText(block.sentence, f"bold {COLOURS[block.action]}")
             yield from map(RichText, block.remarks)
         case Table():
-            columns = (
-                Column(RichText(heading), justify="left" if side == "l" else "right", overflow="fold")
-                for heading, side in zip(block.headings, block.alignment, strict=True)
-            )
-            table = RichTable(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-            for index, row in enumerate(block.rows):
-                table.add_row(*map(RichText, row), style="bold" if index == block.marked else None)
-            yield table
+            yield _table(block)
         case Facts():
             yield _pairs(block.pairs)
         case Points():
@@ -77,6 +70,20 @@ def _shown(block: Block) -> Iterator[RenderableType]:
             yield _pairs([("-", item) for item in block.items])
         case Text():
             yield RichText(block.text, "dim")
+
+
+def _table(block: Table) -> RichTable:
+    table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    crowded = len(block.headings) > 6
+    for heading, side, *cells in zip(block.headings, block.alignment, *block.rows, strict=True):
+        # In a wide table, headings wrap before figures do.
+        width = max(map(len, [*heading.split(), *cells])) if crowded else None
+        table.add_column(
+            RichText(heading), justify="left" if side == "l" else "right", overflow="fold", max_width=width
+        )
+    for index, row in enumerate(block.rows):
+        table.add_row(*map(RichText, row), style="bold" if index == block.marked else None)
+    return table
 
 
 def _pairs(pairs: list[tuple[str, str]]) -> RichTable:

@@ -1,6 +1,8 @@
 """Run tasks here or in worker processes, reusing the results that are already stored."""
 
+import os
 import signal
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -89,7 +91,7 @@ class Workers:
         count = min(self._count or 1, 4 * cpu_count())
         if self._pool is None:
             one_thread = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-            self._pool = ProcessPoolExecutor(count, env=one_thread, initializer=_leave_interrupts_to_the_parent)
+            self._pool = ProcessPoolExecutor(count, env=one_thread, initializer=_serve, initargs=(os.getpid(),))
         running: dict[Future[Arrays], T] = {}
         try:
             while waiting or running:
@@ -103,5 +105,14 @@ class Workers:
             raise RunError("a worker process died, perhaps for lack of memory. Try fewer workers.") from error
 
 
-def _leave_interrupts_to_the_parent() -> None:
+def _serve(parent: int) -> None:
+    """A worker leaves Ctrl-C to its parent, and ends with it even if the parent is killed outright."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":  # on Windows, a launcher may stand between the two
+        threading.Thread(target=watch, daemon=True).start()
