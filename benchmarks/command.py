@@ -1,10 +1,11 @@
 """The bike shop from the command to both reports, against importing the numeric libraries."""
 
-from timing import heading, timed  # isort: skip
+from timing import heading, race  # isort: skip
 
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 
 def python(*arguments):
@@ -14,8 +15,7 @@ def python(*arguments):
 
 if __name__ == "__main__":
     heading("Whole commands, caches warm")
-    imports, _ = timed(lambda: python("-c", "import pandas, scipy.stats, matplotlib.pyplot, numba"))
-    print(f"importing pandas, scipy.stats, matplotlib.pyplot and numba: {imports:.2f} s")
+    importing = partial(python, "-c", "import pandas, scipy.stats, matplotlib.pyplot, numba")
     for command in ("run bike_shop", "run cafe", "check bike_shop", "--help"):
-        seconds, _ = timed(lambda words=command: python("-m", "policysim", *words.split()))
-        print(f"policysim {command}: {seconds:.2f} s, {seconds / imports:.2f} times")
+        (imports, seconds), _ = race(importing, partial(python, "-m", "policysim", *command.split()), repeats=5)
+        print(f"policysim {command}: {seconds:.2f} s; the imports {imports:.2f} s; {seconds / imports:.2f} times")

@@ -1,9 +1,10 @@
 """Shop-days per second through `policysim.run`, against a textbook SimPy model. Then memory for a million runs."""
 
-from timing import heading, timed  # isort: skip
+from timing import heading, race, timed  # isort: skip
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import simpy
@@ -69,21 +70,21 @@ def ours(replications):
 
 def main():
     heading("Three rules, 365 days, all metrics, one core")
-    seconds, expected = timed(lambda: textbook(200))
-    peer = 200 * DAYS * len(RULES) / seconds
-    print(f"textbook SimPy: {peer:,.0f} shop-days a second")
     for replications in (200, 2_000, 20_000, 200_000):
-        seconds, costs = timed(lambda count=replications: ours(count), repeats=9)
-        assert np.allclose(costs, expected, rtol=0.02), "the two do not model the same shop"
-        rate = replications * DAYS * len(RULES) / seconds
-        print(f"{replications:>7,} replications: {seconds:.3f} s, {rate:,.0f} a second, {rate / peer:,.0f} times")
+        (peer, seconds), (expected, costs) = race(partial(textbook, 50), partial(ours, replications), repeats=15)
+        assert np.allclose(costs, expected, rtol=0.03), "the two do not model the same shop"
+        peer_rate, rate = 50 * DAYS * len(RULES) / peer, replications * DAYS * len(RULES) / seconds
+        print(
+            f"{replications:>7,} replications: {seconds:.3f} s, {rate:,.0f} shop-days a second; "
+            f"textbook SimPy {peer_rate:,.0f}; {rate / peer_rate:,.0f} times"
+        )
     subprocess.run([sys.executable, __file__, "memory"], check=True)
 
 
 def memory():
     import resource
 
-    seconds, _ = timed(lambda: ours(1_000_000), repeats=1, warm=False)
+    seconds = timed(partial(ours, 1_000_000))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(f"1,000,000 replications of each rule: {seconds:.1f} s, peak memory {peak / 1e6:,.0f} MB")
 

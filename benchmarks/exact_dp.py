@@ -1,6 +1,8 @@
 """`policysim.solve` against QuantEcon's DiscreteDP, on lost-sales shops with the same bounds and discount."""
 
-from timing import heading, timed  # isort: skip
+from timing import heading, race  # isort: skip
+
+from functools import partial
 
 import numpy as np
 from quantecon.markov import DiscreteDP
@@ -43,8 +45,12 @@ def peer_solve(problem):
     return -problem.solve("modified_policy_iteration", epsilon=1e-4).v[0]
 
 
-def ours(discount, **shop):
-    policies = {"optimal": {"ordering": {"kind": "dp", "discount": discount}}}
+def build_and_solve(*model):
+    return peer_solve(build(*model))
+
+
+def ours(**shop):
+    policies = {"optimal": {"ordering": {"kind": "dp", "discount": DISCOUNT}}}
     scenario = policysim.Scenario({"shop": {"holding_cost": 1.0, **shop}, "policies": policies})
     return policysim.solve(scenario, policy="optimal").cost_to_go[0]
 
@@ -53,9 +59,8 @@ def capacity_200():
     heading("Capacity 200, 36 hours, Poisson demand: the whole table of 20,301 states")
     for mean in (5.0, 50.0):
         problem = build(stats.poisson(mean), 10, pending=1, top=200, largest_order=200, reduced=False)
-        peer, expected = timed(lambda built=problem: peer_solve(built), repeats=3)
         shop = {"capacity": 200, "shortage_cost": 10, "demand": {"kind": "poisson", "mean": mean}}
-        seconds, value = timed(lambda given=shop: ours(DISCOUNT, **given), repeats=15)
+        (peer, seconds), (expected, value) = race(partial(peer_solve, problem), partial(ours, **shop))
         assert abs(value - expected) < 1e-2, (value, expected)
         print(
             f"mean {mean:g}: QuantEcon {peer:.3f} s without its build, ours {seconds:.4f} s, {peer / seconds:.0f} times"
@@ -72,9 +77,8 @@ def zipkin_108_hours():
         for shortage_cost in (4, 9, 19, 39):
             fractile = shortage_cost / (shortage_cost + DISCOUNT)
             model = day, shortage_cost, 4, int(lead_time.ppf(fractile)), int(day.ppf(fractile)), True
-            peer, expected = timed(lambda given=model: peer_solve(build(*given)), repeats=3, warm=False)
             shop = {"lead_time_hours": 108, "shortage_cost": shortage_cost, "demand": {"kind": kind, "mean": 5.0}}
-            seconds, value = timed(lambda given=shop: ours(DISCOUNT, **given))
+            (peer, seconds), (expected, value) = race(partial(build_and_solve, *model), partial(ours, **shop))
             assert abs(value - expected) < 1e-2, (value, expected)
             totals += peer, seconds
             print(f"{kind} {shortage_cost}: QuantEcon {peer:.3f} s, ours {seconds:.4f} s, {peer / seconds:.1f} times")

@@ -8,16 +8,17 @@ import time
 os.environ.update(dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"))
 
 
-def timed(work, repeats=5, warm=True):
-    """The median time and the last result, after a run that warms the caches."""
-    if warm:
-        work()
-    seconds = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        result = work()
-        seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds), result
+def timed(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def race(peer, ours, repeats=9):
+    """Median seconds and the result of each. They take turns, so a slow spell of the machine hits both."""
+    results = peer(), ours()  # warms the caches
+    rounds = [(timed(peer), timed(ours)) for _ in range(repeats)]
+    return tuple(map(statistics.median, zip(*rounds, strict=True))), results
 
 
 def heading(title):

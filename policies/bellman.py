@@ -24,7 +24,7 @@ MAX_SWEEPS = 200_000
 MAX_EVALUATIONS = 300
 FEW_STATES = 400
 DIRECT_STATES = 2_500
-PATIENCE = (40, 150)  # sweeps of value iteration before `auto` turns to policy iteration: few states, many
+PATIENCE = (8, 150)  # sweeps of value iteration before `auto` turns to policy iteration: few states, many
 
 
 class Problem(Protocol):

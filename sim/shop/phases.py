@@ -68,10 +68,11 @@ class Phases:
 def _count_stock(net_stock: Ints, held: Ints, owed: Ints) -> int:
     highest = int32(0)
     for lane in range(net_stock.size):
-        on_hand = max(net_stock[lane], int32(0))
-        now_held, now_owed = int32(held[lane] + on_hand), int32(owed[lane] + on_hand - net_stock[lane])
-        held[lane], owed[lane] = now_held, now_owed
-        highest = int32(highest | now_held | now_owed)
+        if net_stock[lane] >= 0:
+            held[lane] = total = int32(held[lane] + net_stock[lane])
+        else:
+            owed[lane] = total = int32(owed[lane] - net_stock[lane])
+        highest = int32(highest | total)
     return highest
 
 
@@ -87,7 +88,8 @@ def _place_order(
         accepted[lane] = quantity
         position[lane] += quantity
         orders[lane] += quantity > 0
-        cut[lane] += quantity < wanted[lane]
+        if quantity < wanted[lane]:
+            cut[lane] += 1
         now_ordered = int32(units[lane] + quantity)
         units[lane] = now_ordered
         highest = int32(highest | now_ordered)
