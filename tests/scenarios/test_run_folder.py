@@ -48,7 +48,8 @@ def test_a_folder_loads_as_it_was_written(here):
 
 def test_a_folder_in_format_1_still_opens_whole(here):
     results = policysim.load(Path(__file__).parent / "stored" / "format_1")
-    assert figure(results, "current").mean == results.replications.query("policy == 'current'").cost_per_day.mean()
+    costs = results.replications.query("policy == 'current'").cost_per_day
+    assert (len(costs), costs.mean()) == (40, pytest.approx(figure(results, "current").mean))
     assert results.recommendation["base"]["policy"] == "optimal"
     results.report("report.html", "report.pdf")
     assert "The demand fit" in Path("report.html").read_text(encoding="utf-8")
