@@ -38,8 +38,8 @@ def tiles(view: CaseView) -> Tiles:
         detail = f"baseline: {before}" if switching else "for the baseline"
         found.append(Tile(metric.label, measure(metric, view.mean(policy, metric.name)), detail))
     if view.gaps:
-        detail = f"baseline: {_gap(view, view.baseline)}" if switching else "in cost, for the baseline"
-        found.append(Tile("Above the optimum", _gap(view, policy), detail))
+        detail = f"baseline: {gap_text(view, view.baseline)}" if switching else "in cost, for the baseline"
+        found.append(Tile("Above the optimum", gap_text(view, policy), detail))
     return Tiles(found)
 
 
@@ -55,7 +55,7 @@ def scoreboard(view: CaseView) -> Table:
                 money(view.mean(policy), view.currency, places),
                 *(measure(metric, view.mean(policy, metric.name)) for metric in view.service),
                 percent(change.share, signed=True) if change else "",
-                *([_gap(view, policy)] if view.gaps else []),
+                *([gap_text(view, policy)] if view.gaps else []),
                 outcome + (", misses a requirement" if policy in view.failing else ""),
             ]
         )
@@ -91,7 +91,7 @@ def cautions(view: CaseView) -> list[Block]:
     return [Points(title, items) for title, items in found.items() if items]
 
 
-def _gap(view: CaseView, policy: str) -> str:
+def gap_text(view: CaseView, policy: str) -> str:
     gap = view.gaps[policy]
     if math.isnan(gap.gap):
         return number(gap.gap)

@@ -5,8 +5,9 @@ import re
 from collections import Counter
 
 from policysim.reports.document import Block, Points, Table, Text, Verdict
+from policysim.reports.sections.decision import gap_text
 from policysim.reports.view import CaseView, Views
-from policysim.scenarios.study.wording import joined, measure, money, money_range, percent
+from policysim.scenarios.study.wording import joined, measure, money, money_range
 from policysim.scenarios.sweep import case_values
 
 MAX_ROWS = 200
@@ -57,9 +58,8 @@ def _verdict(cases: list[CaseView]) -> Verdict:
     ]
     sentence = joined(parts) + "."
     sentence = sentence[0].upper() + sentence[1:] if len(parts) == 1 else f"It depends on the case: {sentence}"
-    remarks = []
     shared = set.intersection(*(set(view.recommendation["remarks"]) for view in cases))
-    remarks += [remark for remark in cases[0].recommendation["remarks"] if remark in shared]
+    remarks = [remark for remark in cases[0].recommendation["remarks"] if remark in shared]
     if undecided := sum(any(row.verdict == "undecided" for row in view.differences.values()) for view in cases):
         remarks.append(f"A comparison is undecided in {_cases(undecided)}.")
     return Verdict(sentence, remarks, next(iter(counts))[0] if len(counts) == 1 else "keep")
@@ -77,7 +77,7 @@ def _outcome(view: CaseView) -> list[str]:
     for metric in view.service:
         now, before = (measure(metric, view.mean(policy, metric.name)) for policy in (view.chosen, view.baseline))
         service.append(f"{before} → {now}" if saving else now)
-    return [view.chosen, text, *service, percent(view.gaps[view.chosen].gap) if view.gaps else "unknown"]
+    return [view.chosen, text, *service, gap_text(view, view.chosen) if view.gaps else "unknown"]
 
 
 def _cases(count: int) -> str:

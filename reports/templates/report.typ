@@ -40,7 +40,7 @@
   )),
 )
 
-#let results(it) = block(breakable: it.rows.len() > 8, text(size: 8pt, layout(page => {
+#let results(it) = block(breakable: it.rows.len() > 14, text(size: 8pt, layout(page => {
   let padded(extra) = table(
     columns: it.headings.len(),
     align: (x, y) => (if it.alignment.at(x) == "l" { left } else { right }) + (if y == 0 { bottom } else { top }),

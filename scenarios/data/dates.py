@@ -1,5 +1,7 @@
 """Read a column of text as dates, in one format."""
 
+import re
+
 import pandas as pd
 
 from policysim.scenarios.data.numbers import bad_cell
@@ -8,7 +10,7 @@ from policysim.sim.errors import InputError
 # Matched after times and weekday names are dropped and punctuation has become spaces.
 FULL_YEARS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%Y%m%d")
 SHORT_YEARS = ("%d %m %y", "%m %d %y", "%y %m %d", "%d %b %y", "%b %d %y")
-TIME = r"(?:t|,?\s+)\d{1,2}:\d{2}.*$"
+TIME = r"(?:[Tt]|,?\s+)\d{1,2}:\d{2}.*$"
 WEEKDAY = r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 SERIAL = r"[2-6]\d{4}(?:[.,]\d+)?"  # a spreadsheet's count of days, from 1954 to 2091
@@ -17,6 +19,8 @@ YEARS = (1900, 2200)
 
 def read_dates(cells: pd.Series, date_format: str | None) -> pd.Series:
     """Calendar days, as written: a time of day or a time zone is dropped."""
+    if not re.search("%[HI]", date_format or ""):
+        cells = cells.str.replace(TIME, "", regex=True)  # first, so that a day's till lines are parsed once
     distinct = cells.drop_duplicates()
     if (distinct == "").any():
         raise InputError(
@@ -35,9 +39,8 @@ def read_dates(cells: pd.Series, date_format: str | None) -> pd.Series:
 
 
 def _in_given_format(cells: pd.Series, date_format: str) -> pd.Series:
-    texts = cells if "%H" in date_format or "%I" in date_format else cells.str.replace(TIME, "", regex=True, case=False)
     try:
-        dates = pd.to_datetime(texts, format=date_format, errors="coerce")
+        dates = pd.to_datetime(cells, format=date_format, errors="coerce")
     except ValueError as error:
         raise bad_cell(cells, cells == cells, f"cannot be read with date_format: {error}") from None
     if dates.isna().any():
@@ -47,7 +50,7 @@ def _in_given_format(cells: pd.Series, date_format: str) -> pd.Series:
 
 def _in_one_format(cells: pd.Series) -> pd.Series:
     words = cells.str.lower()
-    for pattern, replacement in ((TIME, ""), (WEEKDAY, ""), (MONTH, r" \1 "), (r"(\d)(?:st|nd|rd|th)", r"\1")):
+    for pattern, replacement in ((WEEKDAY, ""), (MONTH, r" \1 "), (r"(\d)(?:st|nd|rd|th)", r"\1")):
         words = words.str.replace(pattern, replacement, regex=True)
     words = words.str.replace(r"[-/.,\s]+", " ", regex=True).str.strip()
     tried = {name: pd.to_datetime(words, format=name, errors="coerce") for name in FULL_YEARS + SHORT_YEARS}
