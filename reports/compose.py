@@ -18,7 +18,7 @@ def compose(findings: Findings) -> Document:
     if len(views.cases) == 1:
         subtitle, sections = decision.subtitle(first), _in_full(first, "")
     else:
-        subtitle, sections = f"A sweep of {len(views.cases):,} cases", [Section("", sweep.overview(views))]
+        subtitle, sections = sweep.subtitle(views), [Section("", sweep.overview(views))]
         for number, view in enumerate(views.cases[:MAX_CASE_TABLES], 1):
             title = f"Case {number}: {view.label}"
             sections += _in_full(view, title) if len(view.table("cost_distribution")) else [_in_brief(view, title)]

@@ -26,7 +26,7 @@ def summary(findings: Findings) -> RenderableType:
         blocks: list[Block] = [decision.verdict(view), decision.scoreboard(view), Facts(decision.descriptions(view))]
         blocks += decision.cautions(view)
     else:
-        subtitle, blocks = f"A sweep of {len(views.cases):,} cases", sweep.overview(views)
+        subtitle, blocks = sweep.subtitle(views), sweep.overview(views)
     heading = [RichText(findings.record["name"], "bold"), RichText(subtitle, "dim")]
     return Group(*heading, *(part for block in blocks for part in ("", *_shown(block))))
 

@@ -4,13 +4,14 @@ import math
 
 from policysim.reports.document import Block, Points, Table, Text, Tile, Tiles, Verdict
 from policysim.reports.view import CaseView
-from policysim.scenarios.study.wording import measure, money, money_decimals, money_range, number, percent
+from policysim.scenarios.study.wording import counted, measure, money, money_decimals, money_range, number, percent
 from policysim.sim.metrics import COST
+
+CAUTIONS = {"caveats": "Read with care", "data_notes": "What was done to the data"}
 
 
 def subtitle(view: CaseView) -> str:
-    count, days = view.run["replications"], view.run["days"]
-    runs = f"{count:,} simulated run{'s' * (count != 1)} of {days:,} day{'s' * (days != 1)}"
+    runs = f"{counted(view.run['replications'], 'simulated run')} of {counted(view.run['days'], 'day')}"
     return runs + (", with every policy facing the same draws" if len(view.policies) > 1 else "")
 
 
@@ -87,8 +88,7 @@ def descriptions(view: CaseView) -> list[tuple[str, str]]:
 
 
 def cautions(view: CaseView) -> list[Block]:
-    found = {"Read with care": view.record["caveats"], "What was done to the data": view.record["data_notes"]}
-    return [Points(title, items) for title, items in found.items() if items]
+    return [Points(title, view.record[key]) for key, title in CAUTIONS.items() if view.record[key]]
 
 
 def gap_text(view: CaseView, policy: str) -> str:

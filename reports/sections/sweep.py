@@ -5,13 +5,17 @@ import re
 from collections import Counter
 
 from policysim.reports.document import Block, Points, Table, Text, Verdict
-from policysim.reports.sections.decision import gap_text
+from policysim.reports.sections.decision import CAUTIONS, gap_text
 from policysim.reports.view import CaseView, Views
-from policysim.scenarios.study.wording import joined, measure, money, money_range
+from policysim.scenarios.study.wording import counted, joined, measure, money, money_range
 from policysim.scenarios.sweep import case_values
 
 MAX_ROWS = 200
 NO_BREAK = "\u00a0"
+
+
+def subtitle(views: Views) -> str:
+    return f"A sweep of {counted(len(views.cases), 'case')}"
 
 
 def overview(views: Views) -> list[Block]:
@@ -38,9 +42,12 @@ def overview(views: Views) -> list[Block]:
         blocks.append(
             Text(f"These are the first {MAX_ROWS} cases. comparisons.csv and run.json hold them all.", "note")
         )
-    for title, key in (("Read with care", "caveats"), ("What was done to the data", "data_notes")):
+    for key, title in CAUTIONS.items():
         counts = Counter(item for view in views.cases for item in view.record[key])
-        items = [item + f" (in {_cases(count)})" * (count < len(views.cases)) for item, count in counts.most_common(8)]
+        items = [
+            item + f" (in {counted(count, 'case')})" * (count < len(views.cases))
+            for item, count in counts.most_common(8)
+        ]
         blocks += [Points(title, items)] if items else []
     return blocks
 
@@ -53,7 +60,7 @@ def _verdict(cases: list[CaseView]) -> Verdict:
         "none": "no policy meets the requirements",
     }
     parts = [
-        f"{advice[action].format(policy)} in {'all ' * (count == len(cases))}{_cases(count)}"
+        f"{advice[action].format(policy)} in {'all ' * (count == len(cases))}{counted(count, 'case')}"
         for (action, policy), count in counts.most_common()
     ]
     sentence = joined(parts) + "."
@@ -61,7 +68,7 @@ def _verdict(cases: list[CaseView]) -> Verdict:
     shared = set.intersection(*(set(view.recommendation["remarks"]) for view in cases))
     remarks = [remark for remark in cases[0].recommendation["remarks"] if remark in shared]
     if undecided := sum(any(row.verdict == "undecided" for row in view.differences.values()) for view in cases):
-        remarks.append(f"A comparison is undecided in {_cases(undecided)}.")
+        remarks.append(f"A comparison is undecided in {counted(undecided, 'case')}.")
     return Verdict(sentence, remarks, next(iter(counts))[0] if len(counts) == 1 else "keep")
 
 
@@ -78,7 +85,3 @@ def _outcome(view: CaseView) -> list[str]:
         now, before = (measure(metric, view.mean(policy, metric.name)) for policy in (view.chosen, view.baseline))
         service.append(f"{before} → {now}" if saving else now)
     return [view.chosen, text, *service, gap_text(view, view.chosen) if view.gaps else "unknown"]
-
-
-def _cases(count: int) -> str:
-    return f"{count:,} case{'s' * (count != 1)}"

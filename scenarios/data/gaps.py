@@ -5,7 +5,7 @@ Taking zeros for unknown days inflates demand, and the reverse deflates it, so a
 
 import pandas as pd
 
-from policysim.scenarios.data.notes import counted, listed
+from policysim.scenarios.study.wording import counted, listed
 from policysim.sim.clock import WEEKDAYS
 from policysim.sim.errors import InputError
 from policysim.sim.shop.parameters import HistoryDemand

@@ -6,9 +6,9 @@ import pandas as pd
 
 from policysim.scenarios.data.dates import read_dates
 from policysim.scenarios.data.gaps import filled
-from policysim.scenarios.data.notes import counted, listed
 from policysim.scenarios.data.numbers import bad_cell, read_numbers
 from policysim.scenarios.data.tables import plain, read_columns
+from policysim.scenarios.study.wording import counted, listed
 from policysim.sim.errors import InputError
 from policysim.sim.shop.parameters import MAX_MEAN_DEMAND, HistoryDemand
 

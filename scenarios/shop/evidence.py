@@ -9,6 +9,7 @@ from policysim.policies.plans import Brief
 from policysim.scenarios.study.cases import Assignment, ResolvedCase
 from policysim.scenarios.study.findings import Tables
 from policysim.scenarios.study.tasks import Contender
+from policysim.sim.clock import weekday_of
 from policysim.sim.schema import BadKey
 from policysim.sim.shop.diary import Diary
 
@@ -30,7 +31,7 @@ def illustrate(contender: Contender, replications: int) -> Tables:
     path = {name: diary[name][:shown, 0] for name in ("net_stock", "delivery", "demand", "sales", "closing_stock")}
     position, order = diary["position"], diary["order"]
     width = int(np.ptp(position)) // POSITION_BINS + 1
-    weekday = (contender.warmup_days + np.arange(days) - 1) % 7
+    weekday = [weekday_of(contender.warmup_days + day) for day in range(days)]
     decisions = pd.DataFrame(
         {
             "weekday": np.repeat(weekday, position.shape[1]),

@@ -1,16 +1,17 @@
 """From the `[shop]` table to a model, fitting any history on the way."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from policysim.scenarios.study.findings import Tables
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
 from policysim.scenarios.study.wording import FAMILY_NAMES, number, stated
 from policysim.scenarios.validation import prefixed
 from policysim.sim.clock import WEEKDAYS
 from policysim.sim.shop.demand import Demand, stated_demand
 from policysim.sim.shop.model import ShopModel
-from policysim.sim.shop.parameters import HistoryDemand, ShopParameters
+from policysim.sim.shop.parameters import HistoryDemand, ShopParameters, StatedDemand
 
 UNPROFITABLE = (
     "A lost sale (shortage_cost) costs no more than the unit itself (unit_cost), so it is cheapest to sell nothing. "
@@ -18,26 +19,38 @@ UNPROFITABLE = (
 )
 
 
+@dataclass(frozen=True)
+class DescribedDemand:
+    demand: Demand
+    assumptions: dict[str, str]
+    data_notes: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+    evidence: Tables = field(default_factory=dict)
+
+
 def resolve(shop: ShopParameters, inputs: Inputs) -> ResolvedStage:
-    source = shop.demand
-    if isinstance(source, HistoryDemand):
-        demand, described = inputs.once(source.model_dump_json(), lambda: _fitted(source, inputs))
-    else:
-        demand = inputs.once(source.model_dump_json(), lambda: stated_demand(source))
-        described = ResolvedStage(None, None, assumptions={"Demand": _demand_text(source.kind, demand)})
-    model = ShopModel.of(shop, demand)
-    return replace(
-        described,
+    described = inputs.once(shop.demand.model_dump_json(), lambda: _described(shop.demand, inputs))
+    model = ShopModel.of(shop, described.demand)
+    unprofitable = not model.backorders and 0 < shop.unit_cost >= shop.shortage_cost
+    return ResolvedStage(
         true=model,
         assumed=model,
         needs_warmup=shop.opening_stock is None,
         assumptions=described.assumptions | _assumptions(shop),
-        caveats=[UNPROFITABLE] * (not model.backorders and 0 < shop.unit_cost >= shop.shortage_cost)
-        + described.caveats,
+        data_notes=described.data_notes,
+        caveats=[UNPROFITABLE] * unprofitable + described.caveats,
+        evidence=described.evidence,
     )
 
 
-def _fitted(source: HistoryDemand, inputs: Inputs) -> tuple[Demand, ResolvedStage]:
+def _described(source: StatedDemand | HistoryDemand, inputs: Inputs) -> DescribedDemand:
+    if isinstance(source, HistoryDemand):
+        return _fitted(source, inputs)
+    demand = stated_demand(source)
+    return DescribedDemand(demand, {"Demand": _demand_text(source.kind, demand)})
+
+
+def _fitted(source: HistoryDemand, inputs: Inputs) -> DescribedDemand:
     # Imported here: most of their cost is SciPy's optimiser, which a stated demand does not need.
     from policysim.scenarios.data.demand_fit import fit_demand
     from policysim.scenarios.data.fit_checks import doubts, fit_tables
@@ -54,8 +67,8 @@ def _fitted(source: HistoryDemand, inputs: Inputs) -> tuple[Demand, ResolvedStag
         "Demand": _demand_text(fit.candidates[0].family, fit.demand),
         "Fitted to": f"{len(days):,} days of {source.units} in {source.file}, {span}",
     }
-    return fit.demand, ResolvedStage(
-        None, None, True, assumptions, history.notes, doubts(history.units, fit), fit_tables(history.units, fit)
+    return DescribedDemand(
+        fit.demand, assumptions, history.notes, doubts(history.units, fit), fit_tables(history.units, fit)
     )
 
 

@@ -1,6 +1,7 @@
-"""Numbers as they are written in the recommendation and the reports."""
+"""Numbers and lists as they are written in messages, the recommendation and the reports."""
 
 import math
+from collections.abc import Sequence
 
 from policysim.sim.metrics import Metric
 
@@ -80,6 +81,15 @@ def measure(metric: Metric, value: float, currency: str = "") -> str:
 def limit_text(metric: Metric, side: str, value: float) -> str:
     amount = f"{stated(100 * value)}%" if metric.unit == "share" else stated(value)
     return f"{'at least' if side == 'min' else 'at most'} {amount}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (int(count) != 1)}"
+
+
+def listed(noun: str, values: Sequence[object]) -> str:
+    shown = ", ".join(map(str, values[:5]))
+    return f"{noun}{'s' * (len(values) > 1)} {shown}{f' and {len(values) - 5:,} more' * (len(values) > 5)}"
 
 
 def joined(items: list[str]) -> str:
