@@ -77,7 +77,7 @@ def publish(findings: Findings, store: WorkStore) -> None:
     if earlier != record or not store.reused:
         outdated += REPORTS
     (store.work / PUBLISHING).touch()
-    for name in (*outdated, RECORD):
+    for name in (RECORD, *outdated):
         (folder / name).unlink(missing_ok=True)
     (folder / "tables").mkdir(exist_ok=True)
     for path in [*staged.glob("*.csv"), *staged.rglob("*.parquet"), staged / RECORD]:

@@ -160,6 +160,20 @@ def test_a_run_stopped_while_publishing_can_be_run_again(here, monkeypatch):
     pd.testing.assert_frame_equal(write().summary, policysim.load("out").summary)
 
 
+def test_the_record_is_gone_before_any_file_that_it_lists(here, monkeypatch):
+    write()
+    unlink, record_present = Path.unlink, []
+
+    def watching(path, **options):
+        if path.parent.name == "tables":
+            record_present.append(Path("out/run.json").exists())
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", watching)
+    write()
+    assert set(record_present) == {False}
+
+
 def test_a_later_format_is_refused(here):
     write()
     Path("out/run.json").write_text(
