@@ -12,7 +12,7 @@ from typing import Literal, Protocol
 import numpy as np
 from scipy.sparse import csr_array
 
-from policysim.sim.arrays import Floats, Ints
+from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.errors import RunError
 
 Method = Literal["auto", "policy_iteration", "value_iteration"]
@@ -71,11 +71,9 @@ def solve(problem: Problem, method: Method = "auto", max_sweeps: int = MAX_SWEEP
     raise RunError(f"dp did not converge in {sweep + 1:,} sweeps with method = {method!r}. Try another method.")
 
 
-def long_run_share(problem: Problem, actions: Ints, states: Ints) -> float:
-    """The share of days that a policy spends in some states."""
-    inside = np.zeros(problem.size)
-    inside[states] = 1
-    days = [(problem.follow(*day)[0], inside) for day in enumerate(actions)]
+def long_run_share(problem: Problem, actions: Ints, inside: Array) -> float:
+    """The share of days that a policy spends where `inside`, shaped (phase, state), is true."""
+    days = [(problem.follow(phase, chosen)[0], 1.0 * inside[phase]) for phase, chosen in enumerate(actions)]
     return float(_evaluate(days, 1.0, np.zeros(problem.size))[0]) / problem.period
 
 

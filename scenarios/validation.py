@@ -19,6 +19,7 @@ EXPECTED = {
     "finite_number": "a finite number",
     "string_type": "text in quotes",
     "bool_type": "true or false",
+    "date_type": "a date, such as 2027-12-25",
     "list_type": "a list in square brackets",
     "dict_type": "a table",
     "model_type": "a table",

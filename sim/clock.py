@@ -9,7 +9,9 @@ from enum import IntEnum
 import simpy
 
 HOURS_PER_DAY = 24
-WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+DAYS_IN_YEAR = 364  # 52 weeks, as in a retail calendar, so that a yearly pattern keeps its weekdays
+DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+WEEKDAYS = tuple(name[:3] for name in DAY_NAMES)
 DELIVERY_HOUR, OPENING_HOUR, EVENING_HOUR = 6, 8, 18
 
 
@@ -18,7 +20,8 @@ class Phase(IntEnum):
 
     RECEIVE = 2
     SELL = 3
-    ORDER = 4
+    DISCARD = 4
+    ORDER = 5
 
 
 def time_of(day: int, hour: float) -> float:

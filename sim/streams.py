@@ -23,6 +23,7 @@ class Purpose(IntEnum):
 
     EVALUATION = 0
     TUNING = 1
+    TRAINING = 2
 
 
 @dataclass(frozen=True)

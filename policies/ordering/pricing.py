@@ -20,6 +20,8 @@ LEVERS = {
     ("shortage_cost_per_day", "max"): "shortage_cost",
     ("mean_on_hand", "max"): "holding_cost",
     ("holding_cost_per_day", "max"): "holding_cost",
+    ("wasted_per_day", "max"): "waste_cost",
+    ("waste_cost_per_day", "max"): "waste_cost",
     ("orders_per_day", "max"): "order_cost",
     ("order_cost_per_day", "max"): "order_cost",
 }
@@ -54,6 +56,11 @@ def priced(
             break
         prices[lever], solved, failed = found
     return (unpriced, {}) if failed else (solved, prices)
+
+
+def price_note(prices: dict[str, float]) -> list[str]:
+    told = " and ".join(f"the {key.replace('_', ' ')} were {price:,.5g}" for key, price in prices.items())
+    return [f"To meet the requirements, it acts as if {told}. It is charged the real costs."] * bool(prices)
 
 
 def _lowest_price(

@@ -13,12 +13,13 @@ from policysim.sim.decisions import Controller
 from policysim.sim.errors import InputError
 from policysim.sim.lanes import Lanes
 from policysim.sim.schema import BadKey
-from policysim.sim.shop.model import UNLIMITED
+from policysim.sim.shop.model import ONE_ITEM, UNLIMITED, ShopModel
 from policysim.sim.shop.observation import ShopView
 from policysim.sim.shop.state import ShopState
+from policysim.sim.shop.terms import OrderTerms
 from policysim.sim.streams import Stream
 
-FEATURES = frozenset({"backorders", "a capacity", "a weekday pattern"})
+FEATURES = ONE_ITEM
 MAX_ROWS = 5_000_000
 
 
@@ -41,13 +42,12 @@ def prepare(options: Rule, brief: Brief) -> Plan:
     shape = SHAPES[options.kind]
     reorder_point, level, cap = shape.general(**parameters)
     idle = cap == 0 or (not brief.model.backorders and (level == 0 or reorder_point < 0))
-    return Plan(
-        "Never order" if idle else shape.wording.format(**parameters), "tuned" if tuned else "given", parameters
-    )
+    description = "Never order" if idle else _described(shape.wording, parameters, brief.model)
+    return Plan(description, "tuned" if tuned else "given", parameters)
 
 
 def start(options: Rule, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
-    return rule_controller(options.kind, plan.settings, lanes)
+    return rule_controller(options.kind, plan.settings, brief.model, lanes)
 
 
 def tabulate(options: Rule, brief: Brief) -> tuple[Plan, dict[str, Array]]:
@@ -57,9 +57,18 @@ def tabulate(options: Rule, brief: Brief) -> tuple[Plan, dict[str, Array]]:
     if highest - lowest > MAX_ROWS:
         raise InputError(f"the table would have over {MAX_ROWS:,} rows. The rule is: {plan.description}.")
     position = np.arange(lowest, highest + 1, dtype=np.int32)
-    decide = rule_controller(options.kind, plan.settings, Lanes(position, brief.model.items))
-    wanted = decide(ShopView(ShopState(position, position, np.zeros((1, len(position)), np.int32), position), 0))
-    return plan, {"position": position, "order": np.minimum(wanted, brief.model.capacity - position.clip(0))}
+    model, lanes = brief.model, Lanes(position, brief.model.items)
+    no_rows = np.zeros((0, len(position)), np.int32)
+    view = ShopView(ShopState(position, position, position, no_rows, no_rows), model.calendar.next_order(0))
+    wanted = np.minimum(rule_controller(options.kind, plan.settings, model, lanes)(view), view.room(model.capacity))
+    return plan, {"position": position, "order": OrderTerms(model, lanes).round_down(view.day, wanted)}
+
+
+def _described(wording: str, parameters: dict[str, int], model: ShopModel) -> str:
+    text = wording.format(**parameters, night="night" if all(model.calendar.order_nights) else "order night")
+    if model.smallest_order > 1:
+        text += ", rounding the order up to what the supplier takes"
+    return text + ", all year round" * ("a yearly pattern" in model.features)
 
 
 def _given(options: Rule, brief: Brief) -> dict[str, int]:

@@ -10,8 +10,9 @@ from numba import int32, njit
 from policysim.sim.arrays import Ints
 from policysim.sim.decisions import Controller
 from policysim.sim.lanes import Lanes
-from policysim.sim.shop.model import UNLIMITED
+from policysim.sim.shop.model import UNLIMITED, ShopModel
 from policysim.sim.shop.observation import ShopView
+from policysim.sim.shop.terms import OrderTerms
 
 
 @dataclass(frozen=True)
@@ -22,32 +23,34 @@ class Shape:
 
 
 SHAPES = {
-    "base_stock": Shape(("level",), lambda level: (level, level, UNLIMITED), "Order up to {level:,} every night"),
+    "base_stock": Shape(("level",), lambda level: (level, level, UNLIMITED), "Order up to {level:,} every {night}"),
     "min_max": Shape(
         ("min", "max"), lambda min, max: (min, max, UNLIMITED), "At {min:,} or below, order up to {max:,}"
     ),
     "capped_base_stock": Shape(
         ("level", "cap"),
         lambda level, cap: (level, level, cap),
-        "Order up to {level:,} every night, but at most {cap:,}",
+        "Order up to {level:,} every {night}, but at most {cap:,}",
     ),
     "constant": Shape(
-        ("quantity",), lambda quantity: (UNLIMITED, UNLIMITED, quantity), "Order {quantity:,} every night"
+        ("quantity",), lambda quantity: (UNLIMITED, UNLIMITED, quantity), "Order {quantity:,} every {night}"
     ),
     "fill_capacity": Shape(
-        ("capacity",), lambda capacity: (capacity, capacity, UNLIMITED), "Fill the capacity of {capacity:,} every night"
+        ("capacity",),
+        lambda capacity: (capacity, capacity, UNLIMITED),
+        "Fill the capacity of {capacity:,} every {night}",
     ),
 }
 
 
-def rule_controller(kind: str, parameters: dict[str, Any], lanes: Lanes) -> Controller:
+def rule_controller(kind: str, parameters: dict[str, Any], model: ShopModel, lanes: Lanes) -> Controller:
     """Parameters broadcast to the lanes, so one controller can run many candidates."""
     reorder_point, level, cap = map(lanes.spread, SHAPES[kind].general(**parameters))
-    order = np.empty(lanes.size, np.int32)
+    order, terms = np.empty(lanes.size, np.int32), OrderTerms(model, lanes)
 
     def decide(view: ShopView) -> Ints:
         _order_by_rule(view.state.position, reorder_point, level, cap, order)
-        return order
+        return terms.round_up(view.day, order) if terms.binding else order
 
     return decide
 

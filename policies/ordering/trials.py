@@ -7,6 +7,7 @@ import numpy as np
 
 from policysim.policies.plans import Brief
 from policysim.sim.arrays import Floats, Ints
+from policysim.sim.clock import DAYS_IN_YEAR
 from policysim.sim.decisions import Controller
 from policysim.sim.estimates import contributions, mean_and_error
 from policysim.sim.lanes import Lanes
@@ -26,11 +27,17 @@ class Trial:
     misses: Floats  # (limit, candidate): how far beyond the limit, or 0
 
 
+def usual_stock(model: ShopModel) -> tuple[int, int]:
+    """Roughly the position before and after an order."""
+    cover = int(model.mean_lead_days * model.demand.means[0])
+    return cover, cover + int(model.batch)
+
+
 def try_out(
     brief: Brief,
     controller: Callable[[Lanes], Controller],
     candidates: int = 1,
-    opening_range: tuple[Ints | int, Ints | int] = (0, 0),
+    opening_range: tuple[Ints | int, Ints | int] | None = None,
     rough: bool = False,
 ) -> Trial:
     """Candidates are items with one id, so all meet the same demand.
@@ -39,11 +46,12 @@ def try_out(
     candidate gains from where its last order happens to fall.
     """
     model: ShopModel = brief.model
-    days = 7 * int(max(52, 12 * model.cycle_days / 7))
+    step = max(model.period, 7)
+    days = step * int(max(DAYS_IN_YEAR, 12 * model.cycle_days) / step)
     full = max(TRIAL_DAYS // days, 2 * ROUGH_REPLICATIONS)
     replications = ROUGH_REPLICATIONS if rough else full
     lanes = Lanes(np.arange(replications), np.repeat(model.items, candidates))
-    least, most = opening_range
+    least, most = opening_range or usual_stock(model)
     opening = least + (most - least) * (lanes.replications[:, None] + 0.5) / replications
     world = World(
         {"shop": replace(model, opening_stock=np.rint(opening).clip(0, model.capacity))},

@@ -32,7 +32,7 @@ def tune(kind: str, given: dict[str, int], brief: Brief) -> dict[str, int]:
     def score(points: Ints, rough: bool) -> tuple[Floats, Floats]:
         parameters = named(points)
         cycle = (0, 0) if kind == "constant" else SHAPES[kind].general(**parameters)[:2]
-        trial = try_out(brief, lambda lanes: rule_controller(kind, parameters, lanes), len(points), cycle, rough)
+        trial = try_out(brief, lambda lanes: rule_controller(kind, parameters, model, lanes), len(points), cycle, rough)
         return (trial.misses / scales).sum(axis=0), trial.cost
 
     low, high = np.array([_likely_range(name, model) for name in free]).T
@@ -44,10 +44,10 @@ def tune(kind: str, given: dict[str, int], brief: Brief) -> dict[str, int]:
 
 
 def _likely_range(name: str, model: ShopModel) -> tuple[int, int]:
-    days = 1 if name in ("cap", "quantity") else model.lead_days
+    days = model.calendar.longest_gap if name in ("cap", "quantity") else model.cover_days
     mean, variance = model.demand.means.max(), model.demand.variances.max()
     ample = math.ceil(days * mean + 5 * math.sqrt(days * variance)) + 2
-    batch = math.ceil(model.economic_order)
+    batch = math.ceil(model.batch)
     if name == "min":
         return -batch, ample
     return 0, ample + 2 * batch * (name == "max")
@@ -60,8 +60,10 @@ def _limits(name: str, model: ShopModel, given: dict[str, int]) -> tuple[int, in
     if name == "max":
         least = max(given.get("min", 0), 0)
         return least, max(least, most)
-    if name == "quantity" and model.capacity == UNLIMITED:
+    if name == "quantity" and model.capacity == UNLIMITED and not model.shelf_life_days:
         # From mean demand up, stock wanders off without end, which a trial of finite length would forgive.
-        mean = round(model.demand.means.mean(), 9)
-        return 0, math.ceil(mean) - (not model.backorders and model.drifts_on(math.ceil(mean)))
+        packs = round(model.demand.mean / np.mean(model.calendar.order_nights) / model.pack_size, 9)
+        enough = math.ceil(packs) * model.pack_size
+        most = enough - model.pack_size * (not model.backorders and model.drifts_on(enough))
+        return 0, max(most, model.smallest_order) if model.backorders else most * (most >= model.smallest_order)
     return 0, most

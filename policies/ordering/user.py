@@ -9,10 +9,11 @@ from policysim.sim.arrays import Array
 from policysim.sim.decisions import Controller
 from policysim.sim.errors import DecisionError, InputError
 from policysim.sim.lanes import Lanes
+from policysim.sim.shop.model import ONE_ITEM
 from policysim.sim.shop.observation import ShopObservation, ShopView
 from policysim.sim.streams import Stream
 
-FEATURES = frozenset({"backorders", "a capacity", "a weekday pattern", "several items"})
+FEATURES = ONE_ITEM | {"several items"}
 
 
 def check(options: UserOrdering, brief: Brief) -> None:

@@ -56,7 +56,7 @@ def fit_demand(
     if closed:
         by_weekday = dict(zip(open_days, cycle(tables)))
         tables = [by_weekday.get(day, np.ones(1)) for day in range(7)]
-    return DemandFit(Demand(tuple(tables)), candidates)
+    return DemandFit(Demand(tuple(tables), None if best.family == "table" else best.dispersion), candidates)
 
 
 def _candidate(family: str, groups: list[Ints]) -> Candidate:

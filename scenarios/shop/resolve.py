@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from policysim.scenarios.shop.assumptions import assumptions, demand_text, misinformation
 from policysim.scenarios.study.findings import Tables
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
-from policysim.scenarios.study.wording import FAMILY_NAMES, number, stated
 from policysim.scenarios.validation import prefixed
-from policysim.sim.clock import WEEKDAYS
 from policysim.sim.shop.demand import Demand, stated_demand
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.parameters import HistoryDemand, ShopParameters, StatedDemand
@@ -17,6 +16,7 @@ UNPROFITABLE = (
     "A lost sale (shortage_cost) costs no more than the unit itself (unit_cost), so it is cheapest to sell nothing. "
     "With a unit_cost, shortage_cost should be the lost price, not the lost margin."
 )
+MISINFORMED = "Policies were tuned, solved and trained on assumptions that the simulated shop does not follow. "
 
 
 @dataclass(frozen=True)
@@ -29,25 +29,37 @@ class DescribedDemand:
 
 
 def resolve(shop: ShopParameters, inputs: Inputs) -> ResolvedStage:
-    described = inputs.once(shop.demand.model_dump_json(), lambda: _described(shop.demand, inputs))
-    model = ShopModel.of(shop, described.demand)
+    described = _shared(shop.demand, inputs)
+    model = assumed = ShopModel.of(shop, described.demand)
     unprofitable = not model.backorders and 0 < shop.unit_cost >= shop.shortage_cost
+    caveats = [UNPROFITABLE] * unprofitable + described.caveats
+    told = shop.model_copy(
+        update={key: value for key, value in shop.assumed if value is not None and key in vars(shop)}
+    )
+    forecast = _shared(told.demand, inputs)
+    if untrue := misinformation(shop, told, None if forecast is described else forecast.assumptions["Demand"]):
+        assumed = ShopModel.of(told, forecast.demand.times(np.array([shop.assumed.demand_factor])))
+        caveats.append(MISINFORMED + ". ".join(untrue) + ".")
     return ResolvedStage(
         true=model,
-        assumed=model,
+        assumed=assumed,
         needs_warmup=shop.opening_stock is None,
-        assumptions=described.assumptions | _assumptions(shop),
-        data_notes=described.data_notes,
-        caveats=[UNPROFITABLE] * unprofitable + described.caveats,
+        assumptions=described.assumptions | assumptions(shop),
+        data_notes=list(dict.fromkeys(described.data_notes + forecast.data_notes)),
+        caveats=caveats,
         evidence=described.evidence,
     )
+
+
+def _shared(source: StatedDemand | HistoryDemand, inputs: Inputs) -> DescribedDemand:
+    return inputs.once(source.model_dump_json(), lambda: _described(source, inputs))
 
 
 def _described(source: StatedDemand | HistoryDemand, inputs: Inputs) -> DescribedDemand:
     if isinstance(source, HistoryDemand):
         return _fitted(source, inputs)
     demand = stated_demand(source)
-    return DescribedDemand(demand, {"Demand": _demand_text(source.kind, demand)})
+    return DescribedDemand(demand, {"Demand": demand_text(source.kind, demand)})
 
 
 def _fitted(source: HistoryDemand, inputs: Inputs) -> DescribedDemand:
@@ -63,34 +75,8 @@ def _fitted(source: HistoryDemand, inputs: Inputs) -> DescribedDemand:
         fit = fit_demand(history.units, source.family, source.weekdays, history.closed)
     days = history.units.index
     span = f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}"
-    assumptions = {
-        "Demand": _demand_text(fit.candidates[0].family, fit.demand),
+    facts = {
+        "Demand": demand_text(fit.candidates[0].family, fit.demand),
         "Fitted to": f"{len(days):,} days of {source.units} in {source.file}, {span}",
     }
-    return DescribedDemand(
-        fit.demand, assumptions, history.notes, doubts(history.units, fit), fit_tables(history.units, fit)
-    )
-
-
-def _demand_text(family: str, demand: Demand) -> str:
-    means = demand.means
-    spread = np.sqrt(demand.variances.mean() + means.var())
-    text = f"{FAMILY_NAMES[family]}: {number(means.mean())} units a day, standard deviation {number(spread)}"
-    if demand.period > 1:
-        text += ". By weekday: " + ", ".join(f"{day} {number(mean)}" for day, mean in zip(WEEKDAYS, means, strict=True))
-    return text
-
-
-def _assumptions(shop: ShopParameters) -> dict[str, str]:
-    lost = shop.unmet_demand == "lost"
-    arrival = "the next day" if shop.lead_days == 1 else f"{shop.lead_days} days later"
-    return {
-        "Lead time": f"{stated(shop.lead_time_hours)} hours: an order placed at 18:00 arrives at 06:00 {arrival}",
-        "Unmet demand": "Lost" if lost else "Backordered, and served first from the next delivery",
-        "Capacity": "No limit" if shop.capacity is None else f"{shop.capacity:,} units, on hand and on order together",
-        "Opening stock": f"{shop.opening_stock or 0:,} units, with nothing on order",
-        "Holding cost": f"{stated(shop.holding_cost)} per unit on hand at 18:00",
-        "Shortage cost": f"{stated(shop.shortage_cost)} per {'lost unit' if lost else 'backordered unit per night'}",
-        "Order cost": f"{stated(shop.order_cost)} per order",
-        "Unit cost": f"{stated(shop.unit_cost)} per unit, charged when it is sold",
-    }
+    return DescribedDemand(fit.demand, facts, history.notes, doubts(history.units, fit), fit_tables(history.units, fit))

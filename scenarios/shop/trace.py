@@ -35,21 +35,26 @@ def _events(contender: Contender, replication: int, days: int) -> Iterator[Event
         world.stages["shop"].watchers.append(diary)
         world.run(days)
     arrivals = Streams(contender.seed).open("customer times", world.ledger.lanes)
-    names = ("net_stock", "position", "order", "delivery", "demand", "sales")
+    names = ("net_stock", "position", "order", "demand", "sales", "waste")
     unmet = "backordered" if model.backorders else "lost"
     for tonight, entry in enumerate(np.hstack([diary[name] for name in names]).tolist()):
-        net, position, order, delivery, demand, sales = entry
+        net, position, order, demand, sales, waste = entry
         day, on_order = tonight + 1, position - net + order
         if order:
-            yield tonight, EVENING_HOUR, "order", order, net, on_order, f"due on day {tonight + model.lead_days}"
-        if delivery:
-            net, on_order = net + delivery, on_order - delivery
-            yield day, DELIVERY_HOUR, "truck", delivery, net, on_order, f"ordered on day {day - model.lead_days}"
+            due = f"due on day {model.calendar.next_open(tonight + model.lead_days)}"
+            yield tonight, EVENING_HOUR, "order", order, net, on_order, due + " or later" * (len(model.delays) > 1)
+        for placed_on, units in diary.trucks[day].items():
+            net, on_order = net + units.item(), on_order - units.item()
+            yield day, DELIVERY_HOUR, "truck", units.item(), net, on_order, f"ordered on day {placed_on}"
         shares = np.sort(arrivals.uniforms(day, demand)[:, 0])
         for number, hour in enumerate((OPENING_HOUR + (EVENING_HOUR - OPENING_HOUR) * shares).tolist()):
             net -= number < sales or model.backorders
             yield day, hour, "sale" if number < sales else unmet, 1, net, on_order, ""
+        if waste:
+            net -= waste
+            yield day, EVENING_HOUR, "waste", waste, net, on_order, "out of date"
         totals = f"demand {demand}, sold {sales}, {unmet} {demand - sales}"
+        totals = totals if model.calendar.is_open(day) else "closed all day"
         yield day, EVENING_HOUR, "close", demand, net, on_order, totals + " (warm-up)" * (day <= contender.warmup_days)
 
 

@@ -1,59 +1,100 @@
 """Daily demand as tables of probabilities. The sampler and the solvers read the same tables."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from policysim.sim.arrays import Array, Floats
-from policysim.sim.clock import weekday_of
+from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.errors import InputError
-from policysim.sim.shop.parameters import GeometricDemand, NegativeBinomialDemand, StatedDemand, TableDemand
+from policysim.sim.shop.parameters import (
+    MAX_MEAN_DEMAND,
+    GeometricDemand,
+    NegativeBinomialDemand,
+    StatedDemand,
+    TableDemand,
+)
+
+T = TypeVar("T")
 
 TAIL = 1e-13  # the probability left off the end of an unbounded family
 FFT_NOISE = 1e-13
 MAX_TABLE = 5_000_000
+MAX_ENTRIES = 50_000_000  # over the different days of a year
+TOO_MANY = "shop.demand: a day's demand could run to millions of units. Count in larger units, such as cases."
 
 
 @dataclass(frozen=True, eq=False)
 class Demand:
-    """`tables[weekday][units]`; a single table serves every day."""
+    """`tables[day - 1][units]`, repeating after a day, a week or a year. Like days share one array."""
 
     tables: tuple[Floats, ...]
+    dispersion: float | None = None  # see `counts_table`; None for a table of frequencies
 
     @property
     def period(self) -> int:
         return len(self.tables)
 
-    @property
+    @cached_property
     def means(self) -> Floats:
-        return np.array([mean_of(table) for table in self.tables])
+        return np.array(self.each(mean_of))
+
+    @cached_property
+    def variances(self) -> Floats:
+        return np.array(self.each(lambda table: table @ (np.arange(len(table)) - mean_of(table)) ** 2))
 
     @property
-    def variances(self) -> Floats:
-        return np.array([table @ (np.arange(len(table)) - mean_of(table)) ** 2 for table in self.tables])
+    def mean(self) -> float:
+        return float(self.means.mean())
+
+    def each(self, function: Callable[[Floats], T]) -> list[T]:
+        """A result for each day, worked out once for like days."""
+        results = {key: function(table) for key, table in {id(table): table for table in self.tables}.items()}
+        return [results[id(table)] for table in self.tables]
+
+    def phases(self, first_day: int, days: int) -> Ints:
+        """Where consecutive days are in `tables`, `means` and `variances`."""
+        return (first_day - 1 + np.arange(days)) % self.period
 
     def on(self, day: int) -> Floats:
-        return self.tables[weekday_of(day) % self.period]
+        return self.tables[(day - 1) % self.period]
 
     def over(self, first_day: int, days: int) -> Floats:
         """The distribution of total demand on consecutive days."""
         if days == 1:
             return self.on(first_day)
-        repeats = np.bincount([weekday_of(first_day + day) % self.period for day in range(days)], minlength=self.period)
-        longest = max(map(len, self.tables))
+        repeats = np.bincount(self.phases(first_day, days), minlength=self.period)
+        longest = max(len(self.tables[phase]) for phase in np.flatnonzero(repeats))
         reach = float(repeats @ self.means) + 12 * math.sqrt(repeats @ self.variances) + 3 * longest
         length = 1 << int(min(reach, days * longest)).bit_length()
-        spectra = [np.fft.rfft(table, length) ** times for table, times in zip(self.tables, repeats, strict=True)]
+        spectra = [np.fft.rfft(self.tables[phase], length) ** repeats[phase] for phase in np.flatnonzero(repeats)]
         total = np.fft.irfft(np.prod(spectra, axis=0), length)
         return _trimmed(np.where(total > FFT_NOISE * total.max(), total, 0))
 
     def most_over(self, days: int, level: float) -> int:
-        """The quantile of total demand on consecutive days, at the busiest part of the week."""
-        return max(quantile_of(self.over(first, days), level) for first in range(self.period))
+        """The quantile of total demand on consecutive days, at the busiest time."""
+        firsts = sorted(range(self.period), key=lambda first: -self.means[self.phases(first, days)].sum())
+        return max(quantile_of(self.over(first, days), level) for first in firsts[:7])
 
     def in_lots(self, lot: int) -> "Demand":
-        return self if lot == 1 else Demand(tuple(scaled(table, 1 / lot) for table in self.tables))
+        return self if lot == 1 else Demand(tuple(self.each(lambda table: scaled(table, 1 / lot))))
+
+    def times(self, factors: Floats) -> "Demand":
+        """Each day's demand multiplied by its factor. A family keeps its dispersion."""
+        made: dict[tuple[int, float], Floats] = {}
+        tables = []
+        for phase, factor in enumerate(np.resize(factors, max(len(factors), self.period)).tolist()):
+            table = self.tables[phase % self.period]
+            if factor != 1 and (key := (id(table), factor)) not in made:
+                mean = mean_of(table) * factor
+                if mean > 10 * MAX_MEAN_DEMAND or len(table) * factor + sum(map(len, made.values())) > MAX_ENTRIES:
+                    raise InputError(TOO_MANY)
+                made[key] = scaled(table, factor) if self.dispersion is None else counts_table(mean, self.dispersion)
+            tables.append(table if factor == 1 else made[key])
+        return Demand(tuple(tables), self.dispersion)
 
 
 def mean_of(table: Floats) -> float:
@@ -71,9 +112,7 @@ def counts_table(mean: float, dispersion: float) -> Floats:
     spread = math.sqrt(mean + dispersion * mean**2)
     length = int(mean + 9 * spread + 32 * (1 + dispersion * mean))  # past the tail of any member of the family
     if length > MAX_TABLE:
-        raise InputError(
-            f"shop.demand: a day's demand could pass {MAX_TABLE:,} units. Count in larger units, such as cases."
-        )
+        raise InputError(TOO_MANY)
     units = np.arange(length)
     log_ratios = np.log(mean * (1 + dispersion * units) / ((1 + dispersion * mean) * (units + 1)))
     log_table = np.concatenate([[0.0], np.cumsum(log_ratios)])
@@ -99,7 +138,7 @@ def stated_demand(stated: StatedDemand) -> Demand:
     dispersion = 1.0 if isinstance(stated, GeometricDemand) else 0.0
     if isinstance(stated, NegativeBinomialDemand) and stated.mean > 0:
         dispersion = (stated.variance - stated.mean) / stated.mean / stated.mean
-    return Demand(tuple(counts_table(stated.mean * factor, dispersion) for factor in factors))
+    return Demand(tuple(counts_table(stated.mean * factor, dispersion) for factor in factors), dispersion)
 
 
 def _trimmed(weights: Floats) -> Floats:

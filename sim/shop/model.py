@@ -2,45 +2,72 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from policysim.sim.arrays import Ints
+from policysim.sim.clock import DAYS_IN_YEAR
+from policysim.sim.shop.calendar import Calendar, demand_factors
 from policysim.sim.shop.demand import Demand
 from policysim.sim.shop.parameters import ShopParameters
 
 UNLIMITED = 1 << 30  # as a capacity
+
+# Every feature that a shop with a single item can have.
+ONE_ITEM = frozenset(
+    {
+        *("backorders", "a capacity", "a weekday pattern", "a yearly pattern", "order weekdays", "closed days"),
+        *("a pack size", "a minimum order", "a random lead time", "a shelf life"),
+    }
+)
 
 PerLane = Any  # a number, or an array that broadcasts to (replication, item)
 
 
 @dataclass(frozen=True, eq=False)
 class ShopModel:
-    demands: tuple[Demand, ...]
+    demands: tuple[Demand, ...]  # none on closed days
     holding_cost: PerLane
     shortage_cost: PerLane
     order_cost: PerLane = 0.0
     unit_cost: PerLane = 0.0
+    waste_cost: PerLane = 0.0
     stockout_cost: PerLane = 0.0  # per day with unmet demand; how a solver is steered to a limit on those
-    lead_days: PerLane = 2
+    lead_days: PerLane = 2  # the shortest
+    delays: tuple[float, ...] = (1.0,)  # the chances of 0, 1, 2, ... days more
     capacity: PerLane = UNLIMITED
     backorders: PerLane = False
+    pack_size: PerLane = 1
+    minimum_order: PerLane = 0
+    shelf_life_days: PerLane = 0  # 0 keeps for ever
+    calendar: Calendar = field(default_factory=Calendar)
     opening_stock: PerLane = 0
     demand_index: PerLane = 0  # into `demands`
     items: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
 
     @classmethod
     def of(cls, shop: ShopParameters, demand: Demand) -> "ShopModel":
+        """`demand` is that of an ordinary week, before the season, promotions and closed days."""
+        calendar, leads = Calendar.of(shop), shop.lead_days
+        factors = demand_factors(shop)
+        days = max(len(factors), len(calendar.open_days))
         return cls(
-            demands=(demand,),
+            demands=(demand.times(np.resize(factors, days) * np.resize(calendar.open_days, days)),),
             holding_cost=shop.holding_cost,
             shortage_cost=shop.shortage_cost,
             order_cost=shop.order_cost,
             unit_cost=shop.unit_cost,
-            lead_days=shop.lead_days,
+            waste_cost=shop.waste_cost,
+            lead_days=min(leads),
+            delays=tuple(leads.get(days, 0.0) for days in range(min(leads), max(leads) + 1)),
             capacity=UNLIMITED if shop.capacity is None else shop.capacity,
             backorders=shop.unmet_demand == "backorder",
+            pack_size=shop.pack_size,
+            minimum_order=shop.minimum_order,
+            shelf_life_days=shop.shelf_life_days or 0,
+            calendar=calendar,
             opening_stock=shop.opening_stock or 0,
         )
 
@@ -53,56 +80,134 @@ class ShopModel:
     @property
     def features(self) -> frozenset[str]:
         """What a controller must support to run here."""
+        closed = not all(self.calendar.open_days)
         present = {
             "backorders": np.any(self.backorders),
             "a capacity": np.any(self.capacity != UNLIMITED),
-            "a weekday pattern": any(demand.period > 1 for demand in self.demands),
+            "a weekday pattern": any(demand.period == 7 for demand in self.demands),
+            "a yearly pattern": self.period == DAYS_IN_YEAR,
+            "order weekdays": self.calendar.order_nights != self.calendar.open_days,
+            "closed days": closed,
+            "a pack size": np.any(self.pack_size > 1),
+            "a minimum order": np.any(self.minimum_order > self.pack_size),
+            "a random lead time": len(self.delays) > 1,
+            "a shelf life": np.any(self.shelf_life_days),
             "several items": len(self.items) > 1,
         }
         return frozenset(feature for feature, is_present in present.items() if is_present)
 
+    @cached_property
+    def period(self) -> int:
+        """The days after which everything repeats: 1, 7 or 364."""
+        return max(self.calendar.period, *(demand.period for demand in self.demands))
+
+    @property
+    def prices(self) -> list[tuple[str, str, PerLane]]:
+        """The cost component and the price of each of the ledger's counters."""
+        return [
+            ("holding", "held", self.holding_cost),
+            ("shortage", "owed", self.shortage_cost),
+            ("shortage", "short", self.shortage_cost * np.logical_not(self.backorders)),
+            ("shortage", "stockouts", self.stockout_cost),
+            ("order", "orders", self.order_cost),
+            # Goods are charged as they leave. Charged as they are ordered, stock bought in the warm-up would be free.
+            ("goods", "served", self.unit_cost),
+            ("goods", "short", self.unit_cost * self.backorders),
+            ("waste", "wasted", self.waste_cost + self.unit_cost),
+        ]
+
+    @property
+    def smallest_order(self) -> PerLane:
+        return -(-(self.minimum_order + (self.minimum_order == 0)) // self.pack_size) * self.pack_size
+
+    @property
+    def orders_freely(self) -> bool:
+        """Any quantity, on any night."""
+        return bool(np.all(self.smallest_order == 1)) and all(self.calendar.order_nights)
+
+    @cached_property
+    def longest_wait(self) -> int:
+        """The most days from an order to its delivery."""
+        return int(np.max(self.lead_days)) + len(self.delays) - 1 + self.calendar.longest_closure
+
+    @property
+    def mean_lead_days(self) -> float:
+        return self.lead_days + float(np.dot(self.delays, range(len(self.delays))))
+
+    @property
+    def cover_days(self) -> int:
+        """The most days that tonight's position must last: until the next order has come."""
+        return self.longest_wait + self.calendar.longest_gap - 1
+
+    def arrival_chances(self, day: int, lead_days: int) -> dict[int, float]:
+        """By its age in days, the chance that an order which is still open comes this morning."""
+        if not self.calendar.is_open(day):
+            return {}
+        waited = next(days for days in range(1, DAYS_IN_YEAR + 1) if self.calendar.is_open(day - days))
+        chances = {}
+        for delay in range(len(self.delays) + waited - 1):
+            undecided = self.delays[max(delay - waited + 1, 0) :]
+            if (later := sum(self.delays[delay + 1 :])) < sum(undecided):
+                chances[lead_days + delay] = 1 - later / sum(undecided)
+        return chances
+
     @property
     def bytes_per_lane(self) -> int:
-        return 4 * int(np.max(self.lead_days)) + 256
+        return 4 * (self.longest_wait + int(np.max(self.shelf_life_days))) + 256
 
     @property
     def settling_days(self) -> int:
         """The default warm-up: whole weeks, enough to forget an empty start."""
-        days = max(28, 5 * self.lead_days, 2 * self.cycle_days)
+        days = max(28, 5 * self.longest_wait, 2 * self.cycle_days, 2 * self.calendar.longest_gap)
         if self.backorders and self.spare_supply > 0:
             # The backlog of the first lead time clears only as fast as the capacity allows.
-            backlog, variance = self.lead_days * self.demand.means.mean(), self.demand.variances.mean()
+            backlog, variance = self.lead_days * self.demand.mean, self.demand.variances.mean()
             days += min(2 * backlog // self.spare_supply + 4 * variance // self.spare_supply**2, 7300)
         return 7 * math.ceil(days / 7)
 
-    @property
+    @cached_property
     def spare_supply(self) -> float:
         """The units a day beyond mean demand that the capacity lets through."""
-        return round(self.capacity / self.lead_days - float(self.demand.means.mean()), 9)
+        day, rounds = self.calendar.next_order(0), 8 * self.calendar.period
+        first, lead_days = day, round(self.mean_lead_days)
+        for _ in range(rounds):
+            day = self.calendar.next_order(self.calendar.next_open(day + lead_days))
+        turnaround = (day - first) / rounds + self.mean_lead_days - lead_days
+        return round((self.capacity - self.capacity % self.pack_size) / turnaround - self.demand.mean, 9)
 
     def drifts_on(self, quantity: int) -> bool:
-        """Whether ordering this much every night lets stock or backorders wander off without end."""
-        excess = round(quantity - float(self.demand.means.mean()), 9)
+        """Whether this much on every order night lets stock or backorders wander off without end."""
+        quantity = quantity and max(-(-quantity // self.pack_size) * self.pack_size, self.smallest_order)
+        excess = round(quantity * float(np.mean(self.calendar.order_nights)) - self.demand.mean, 9)
         if excess == 0 and not self.demand.variances.any():
             return False
-        return (excess >= 0 and self.capacity == UNLIMITED) or (excess <= 0 and self.backorders)
+        unbounded = self.capacity == UNLIMITED and not self.shelf_life_days
+        return (excess >= 0 and unbounded) or (excess <= 0 and self.backorders)
 
     @property
     def measuring_days(self) -> int:
         """The default length of a run: whole years, with so many orders that one more or less hardly shows."""
-        return 365 * min(max(math.ceil(150 * self.cycle_days / 365), 1), 20)
+        year = DAYS_IN_YEAR if self.period == DAYS_IN_YEAR or self.calendar.period > 1 else 365
+        return year * min(max(math.ceil(150 * self.cycle_days / 365), 1), 20)
 
     @property
     def cycle_days(self) -> float:
-        """Roughly the days between orders, up to a year."""
-        return min(self.economic_order / self.demand.means.mean(), 365) if 0 < self.economic_order < math.inf else 0.0
+        """Roughly the days between orders that an order cost or the supplier's terms bring about, up to a year."""
+        return min(self.batch / self.demand.mean, 365) if 0 < self.batch < math.inf and self.demand.mean else 0.0
+
+    @property
+    def batch(self) -> float:
+        """Roughly the size of an order that is not a mere top-up; else 0."""
+        return max(self.economic_order, self.smallest_order * (self.smallest_order > 1))
 
     @property
     def economic_order(self) -> float:
         """The classic order quantity for one item, allowing for planned backorders. It only sizes searches."""
-        fixed = 2 * self.order_cost * self.demand.means.mean()
+        fixed = 2 * self.order_cost * self.demand.mean
         if fixed == 0:
             return 0.0
         rates = [self.holding_cost, self.shortage_cost] if self.backorders else [self.holding_cost]
         best = math.sqrt(fixed * sum(1 / rate for rate in rates)) if all(rates) else math.inf
+        if self.shelf_life_days and not self.backorders:
+            best = min(best, self.demand.most_over(self.shelf_life_days, 0.999))
         return best if self.capacity == UNLIMITED else float(min(best, self.capacity))

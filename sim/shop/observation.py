@@ -32,10 +32,27 @@ class ShopView:
     def on_order(self) -> Ints:
         return self.state.position - self.state.net_stock
 
+    def room(self, capacity: Ints | int) -> Ints:
+        """The largest order that fits."""
+        return np.maximum(capacity - self.state.position - self.backorders, 0)
+
+    def open_orders(self, nights: int) -> Ints:
+        """Row k was ordered k + 1 nights ago. The last row takes in any that are older."""
+        by_age = np.zeros((nights, len(self.state.position)), np.int32)
+        for age in range(1, len(self.state.orders) if nights else 0):
+            by_age[min(age, nights) - 1] += self.state.placed(self.day - age)
+        return by_age
+
+    def pipeline(self, lead_days: int) -> Ints:
+        """Row k is due in k + 1 days at this lead time; what is late counts as due tomorrow."""
+        return self.open_orders(lead_days - 1)[::-1]
+
     @property
-    def pipeline(self) -> Ints:
-        """Row k arrives in k + 1 days. Tonight's order would be the next row."""
-        return np.roll(self.state.pipeline, -(self.day + 1), axis=0)[:-1]
+    def stock_by_days_left(self) -> Ints:
+        """Row k can be sold for k + 1 more days. Customers take the oldest, so what is on hand came last."""
+        batches = np.roll(self.state.batches, -(self.day + 1), axis=0)
+        fresher = batches[::-1].cumsum(axis=0, dtype=np.int32)[::-1] - batches
+        return np.clip(self.state.net_stock - fresher, 0, batches)
 
 
 class ShopObservation:
@@ -44,18 +61,33 @@ class ShopObservation:
     def __init__(self, view: ShopView, model: ShopModel, lanes: Lanes, uniform: Callable[[int, int], Floats]) -> None:
         self.day = view.day
         self.weekday = weekday_of(view.day)
+        self.can_order = model.calendar.can_order(view.day)
         # 64 bits, so that users' arithmetic does not overflow.
         self.on_hand = view.on_hand.astype(np.int64)
         self.on_order = view.on_order.astype(np.int64)
         self.backorders = view.backorders.astype(np.int64)
         self.position = view.state.position.astype(np.int64)
-        self.pipeline = view.pipeline.T.astype(np.int64)
         self.sales = view.state.sales.astype(np.int64)
+        self.stock_by_days_left = view.stock_by_days_left.T.astype(np.int64)
         self.replication = lanes.spread(lanes.replications[:, None], np.int64)
         self.lead_days = lanes.spread(model.lead_days, np.int64)
+        self.pack_size = lanes.spread(model.pack_size, np.int64)
+        self.minimum_order = lanes.spread(model.minimum_order, np.int64)
         self.capacity: Array = lanes.spread(np.where(model.capacity == UNLIMITED, np.inf, model.capacity), float)
+        self.pipeline = _by_earliest_arrival(view, model, self.lead_days)
         self._uniform, self._draws = uniform, count()
 
     def random(self) -> Floats:
         """A fresh number in [0, 1) per lane, on the policy's own repeatable stream."""
         return self._uniform(self.day, next(self._draws))
+
+
+def _by_earliest_arrival(view: ShopView, model: ShopModel, lead_days: Ints) -> Ints:
+    """Shaped (lane, days ahead - 1)."""
+    days = max(model.longest_wait - len(model.delays), len(view.state.orders) > 1)
+    due = np.zeros((days, len(lead_days)), np.int64)
+    for lead in np.unique(model.lead_days).tolist():
+        for age in range(1, len(view.state.orders)):
+            arrival = model.calendar.next_open(view.day + max(lead - age, 1))
+            due[min(arrival - view.day, days) - 1] += view.state.placed(view.day - age) * (lead_days == lead)
+    return due.T

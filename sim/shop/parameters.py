@@ -1,20 +1,55 @@
 """The `[shop]` table of a scenario."""
 
 import math
-from typing import Annotated, Literal, Self
+from collections.abc import Sequence
+from datetime import date
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from policysim.sim.clock import DELIVERY_HOUR, EVENING_HOUR, HOURS_PER_DAY
+from policysim.sim.clock import DAY_NAMES, DAYS_IN_YEAR, DELIVERY_HOUR, EVENING_HOUR, HOURS_PER_DAY
 from policysim.sim.schema import BadKey, Money, Table, Whole
 
 MAX_UNITS = 500_000_000  # stock is held in 32 bits
 MAX_MEAN_DEMAND = 100_000
+MAX_ORDER_STEP = 10_000_000
+MAX_SHELF_LIFE = 730
 ROUNDING = 0.01  # how far a table of probabilities may be from summing to 1
 
 Units = Annotated[Whole, Field(ge=0, le=MAX_UNITS)]
 Mean = Annotated[float, Field(ge=0, le=MAX_MEAN_DEMAND)]
-Weight = Annotated[float, Field(ge=0)]
+Weight = Annotated[float, Field(ge=0, le=1e15)]
+Factor = Annotated[float, Field(ge=0, le=1000)]
+Hours = Annotated[float, Field(ge=0, le=366 * HOURS_PER_DAY)]
+
+
+def _weekday(name: Any) -> Any:
+    if not isinstance(name, str):
+        return name
+    matches = [day[:3] for day in DAY_NAMES if len(name.strip()) > 2 and day.startswith(name.strip().capitalize())]
+    return matches[0] if matches else name
+
+
+def _day(text: Any) -> Any:
+    """ISO dates only: others are read differently in different countries."""
+    try:
+        return date.fromisoformat(text) if isinstance(text, str) else text
+    except ValueError:
+        raise ValueError(f"write a date as year-month-day, such as 2027-12-25, not {text!r}.") from None
+
+
+Weekday = Annotated[Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"], BeforeValidator(_weekday)]
+Day = Annotated[date, BeforeValidator(_day)]
+
+
+def _check_distribution(values: Sequence[float] | None, probabilities: list[float]) -> None:
+    total = math.fsum(probabilities)
+    if abs(total - 1) > ROUNDING + 1e-12:
+        raise BadKey("probabilities", f"they add up to {total:g}. Make them add up to 1.")
+    if values is not None and len(values) != len(probabilities):
+        raise BadKey("values", f"there are {len(values)} for {len(probabilities)} probabilities.")
+    if values is not None and len(set(values)) < len(values):
+        raise BadKey("values", "a value is listed twice. List each once.")
 
 
 class ScaledByWeekday(Table):
@@ -58,13 +93,7 @@ class TableDemand(ScaledByWeekday):
 
     @model_validator(mode="after")
     def _is_a_distribution(self) -> Self:
-        total = math.fsum(self.probabilities)
-        if abs(total - 1) > ROUNDING + 1e-12:
-            raise BadKey("probabilities", f"they add up to {total:g}. Make them add up to 1.")
-        if self.values is not None and len(self.values) != len(self.probabilities):
-            raise BadKey("values", f"there are {len(self.values)} for {len(self.probabilities)} probabilities.")
-        if self.values is not None and len(set(self.values)) < len(self.values):
-            raise BadKey("values", "a value is listed twice. List each once.")
+        _check_distribution(self.values, self.probabilities)
         return self
 
 
@@ -95,24 +124,103 @@ class HistoryDemand(Table):
 StatedDemand = PoissonDemand | GeometricDemand | NegativeBinomialDemand | TableDemand
 
 
+class RandomLeadTime(Table):
+    values: list[Hours]
+    probabilities: list[Weight]
+
+    @model_validator(mode="after")
+    def _is_a_distribution(self) -> Self:
+        _check_distribution(self.values, self.probabilities)
+        return self
+
+
+class Promotion(Table):
+    start: Day
+    days: Annotated[Whole, Field(ge=1, le=DAYS_IN_YEAR)]
+    factor: Factor
+
+
+def _is_a_season(weights: list[float]) -> list[float]:
+    if len(weights) not in (0, 12, 52):
+        raise ValueError(f"give 12 monthly weights or 52 weekly ones, not {len(weights)}.")
+    if weights and not any(weights):
+        raise ValueError("all the weights are 0. Give some part of the year some demand.")
+    return weights
+
+
+AnyDemand = Annotated[StatedDemand | HistoryDemand, Field(discriminator="kind")]
+LeadTime = Annotated[
+    Annotated[Hours, Tag("fixed")] | Annotated[RandomLeadTime, Tag("random")],
+    Discriminator(lambda given: "random" if isinstance(given, dict | RandomLeadTime) else "fixed"),
+]
+Season = Annotated[list[Weight], AfterValidator(_is_a_season)]
+
+
+class Assumed(Table):
+    """What controllers are told, where that differs from the shop that is simulated."""
+
+    demand_factor: Factor = 1.0
+    demand: AnyDemand | None = None
+    season: Season | None = None
+    promotions: list[Promotion] | None = None
+    lead_time_hours: LeadTime | None = None
+    holding_cost: Money | None = None
+    shortage_cost: Money | None = None
+    order_cost: Money | None = None
+    waste_cost: Money | None = None
+
+
 class ShopParameters(Table):
-    demand: Annotated[StatedDemand | HistoryDemand, Field(discriminator="kind")]
+    demand: AnyDemand
     holding_cost: Money
     shortage_cost: Money
     order_cost: Money = 0.0
     unit_cost: Money = 0.0
-    lead_time_hours: Annotated[float, Field(ge=0, le=366 * HOURS_PER_DAY)] = 36.0
+    waste_cost: Money = 0.0
+    lead_time_hours: LeadTime = 36.0
     capacity: Units | None = None
     unmet_demand: Literal["lost", "backorder"] = "lost"
     opening_stock: Units | None = None
+    pack_size: Annotated[Whole, Field(ge=1, le=MAX_ORDER_STEP)] = 1
+    minimum_order: Annotated[Whole, Field(ge=0, le=MAX_ORDER_STEP)] = 0
+    shelf_life_days: Annotated[Whole, Field(ge=1, le=MAX_SHELF_LIFE)] | None = None
+    order_weekdays: list[Weekday] | None = None
+    closed_weekdays: list[Weekday] = Field(default_factory=list)
+    closed_dates: list[Day] = Field(default_factory=list)
+    season: Season = Field(default_factory=list)
+    promotions: list[Promotion] = Field(default_factory=list)
+    start_date: Day | None = None
+    assumed: Assumed = Assumed()
 
     @model_validator(mode="after")
-    def _opening_stock_fits(self) -> Self:
-        if self.capacity is not None and (self.opening_stock or 0) > self.capacity:
+    def _fits_the_capacity(self) -> Self:
+        if self.capacity is None:
+            return self
+        if (self.opening_stock or 0) > self.capacity:
             raise BadKey("opening_stock", f"{self.opening_stock} is above the capacity, {self.capacity}.")
+        least = math.ceil(max(self.minimum_order, 1) / self.pack_size) * self.pack_size
+        if least > max(self.capacity, 1):
+            key = "minimum_order" if self.minimum_order > self.pack_size else "pack_size"
+            raise BadKey(key, f"the smallest order, {least:,} units, is above the capacity, {self.capacity:,}.")
+        return self
+
+    @model_validator(mode="after")
+    def _can_trade(self) -> Self:
+        if self.order_weekdays == []:
+            raise BadKey("order_weekdays", "the list is empty. Name the evenings on which orders go out.")
+        if len(set(self.closed_weekdays)) == 7:
+            raise BadKey("closed_weekdays", "the shop never opens. Leave at least one day out.")
+        if (self.waste_cost or self.assumed.waste_cost) and self.shelf_life_days is None:
+            raise BadKey("waste_cost", "nothing is wasted without a shelf life. Add shelf_life_days.")
         return self
 
     @property
-    def lead_days(self) -> int:
-        """Days from the evening of an order to the morning of its delivery."""
-        return math.ceil((EVENING_HOUR + self.lead_time_hours - DELIVERY_HOUR) / HOURS_PER_DAY)
+    def lead_days(self) -> dict[int, float]:
+        """The chance of each number of days from the evening of an order to the morning that it is due."""
+        lead = self.lead_time_hours
+        values, weights = (lead.values, lead.probabilities) if isinstance(lead, RandomLeadTime) else ([lead], [1.0])
+        chances: dict[int, float] = {}
+        for hours, weight in zip(values, weights, strict=True):
+            days = math.ceil((EVENING_HOUR + hours - DELIVERY_HOUR) / HOURS_PER_DAY)
+            chances[days] = chances.get(days, 0) + weight
+        return {days: weight / math.fsum(chances.values()) for days, weight in sorted(chances.items()) if weight}

@@ -10,8 +10,10 @@ from policysim.sim.arrays import Array, Ints
 from policysim.sim.errors import DecisionError
 from policysim.sim.ledger import Ledger
 from policysim.sim.shop.model import ShopModel
+from policysim.sim.shop.observation import ShopView
 from policysim.sim.shop.parameters import MAX_UNITS
 from policysim.sim.shop.state import ShopState
+from policysim.sim.shop.terms import OrderTerms
 
 
 class Phases:
@@ -19,31 +21,28 @@ class Phases:
         self._state, self._ledger = state, ledger
         self._capacity = ledger.lanes.spread(model.capacity)
         self._backorders = ledger.lanes.spread(model.backorders, np.bool_)
-        self._accepted = np.zeros_like(state.position)
+        self._terms = OrderTerms(model, ledger.lanes)
+        self._shelf_life = ledger.lanes.spread(model.shelf_life_days) if len(state.batches) else None
         self._night = tuple(map(ledger.counter, ("held", "owed")))
         self._order = tuple(map(ledger.counter, ("orders", "ordered", "cut")))
         self._trade = tuple(map(ledger.counter, ("served", "short", "stockouts")))
-
-        lost = np.logical_not(model.backorders)
-        ledger.price("holding", "held", model.holding_cost)
-        ledger.price("shortage", "owed", model.shortage_cost)
-        ledger.price("shortage", "short", model.shortage_cost * lost)
-        ledger.price("shortage", "stockouts", model.stockout_cost)
-        ledger.price("order", "orders", model.order_cost)
-        # Goods are charged as they are sold. Charged as they are ordered, stock bought in the warm-up would be free.
-        ledger.price("goods", "served", model.unit_cost)
-        ledger.price("goods", "short", model.unit_cost * model.backorders)
+        self._wasted = ledger.counter("wasted")
+        for price in model.prices:
+            ledger.price(*price)
 
     def count_stock(self) -> None:
         """18:00: a night's holding, and a night's wait for each backorder."""
         self._ledger.guard(_count_stock(self._state.net_stock, *self._night))
 
     def place_order(self, day: int, wanted: Ints) -> Ints:
-        """18:00: cut the order to the capacity and return it, in an array that the next order reuses."""
-        state = self._state
-        highest, largest = _place_order(
-            state.net_stock, state.position, self._capacity, wanted, self._accepted, *self._order
-        )
+        """18:00: cut the order to the capacity and the supplier's terms, and return it."""
+        state, ceiling = self._state, self._capacity
+        if self._terms.binding:
+            view = ShopView(state, day)
+            allowed = self._terms.round_down(day, np.minimum(wanted, view.room(ceiling)))
+            ceiling = view.on_hand + view.on_order + allowed
+        accepted = state.placed(day)
+        highest, largest = _place_order(state.net_stock, state.position, ceiling, wanted, accepted, *self._order)
         if largest > MAX_UNITS:
             owed = np.maximum(-state.net_stock, 0)
             lane = int(np.maximum(state.position + owed, owed).argmax())
@@ -52,16 +51,29 @@ class Phases:
                 f"limit of {MAX_UNITS:,} units. Check the rule, or count in larger units."
             )
         self._ledger.guard(highest)
-        return self._accepted
+        return accepted
 
-    def receive(self, day: int) -> None:
-        """06:00: what is due goes to backorders first, then to the shelf."""
-        _receive(self._state.net_stock, self._state.arriving(day))
+    def receive(self, day: int, placed_on: int, units: Ints) -> None:
+        """06:00: these units of an open order go to backorders first, then to the shelf."""
+        state = self._state
+        if self._shelf_life is not None:
+            _date_batch(state.batches, self._shelf_life, day, units)
+        state.net_stock += units
+        still_to_come = state.placed(placed_on)
+        still_to_come -= units
 
     def sell(self, demand: Ints) -> None:
         """08:00 to 18:00: demand beyond the shelf is lost or backordered."""
         state = self._state
         self._ledger.guard(_sell(state.net_stock, state.position, state.sales, self._backorders, demand, *self._trade))
+
+    def discard(self, day: int) -> None:
+        """Closing time: throw away what may not be sold tomorrow."""
+        if self._shelf_life is not None:
+            state = self._state
+            self._ledger.guard(
+                _discard(state.net_stock, state.position, state.batches, self._shelf_life, day, self._wasted)
+            )
 
 
 @njit(cache=True)
@@ -98,10 +110,10 @@ def _place_order(
 
 
 @njit(cache=True)
-def _receive(net_stock: Ints, due: Ints) -> None:
-    for lane in range(net_stock.size):
-        net_stock[lane] += due[lane]
-        due[lane] = 0
+def _date_batch(batches: Ints, shelf_life: Ints, day: int, units: Ints) -> None:
+    for lane in range(units.size):
+        if units[lane] and shelf_life[lane]:
+            batches[(day + shelf_life[lane] - 1) % len(batches), lane] += units[lane]
 
 
 @njit(cache=True)
@@ -127,4 +139,22 @@ def _sell(
         now_served, now_short = int32(served[lane] + sold), int32(short[lane] + wanted - sold)
         served[lane], short[lane] = now_served, now_short
         highest = int32(highest | now_served | now_short)
+    return highest
+
+
+@njit(cache=True)
+def _discard(net_stock: Ints, position: Ints, batches: Ints, shelf_life: Ints, day: int, wasted: Ints) -> int:
+    batches[day % len(batches)] = 0
+    # Customers take the oldest, so any stock beyond the batches that are still in date has run out of time.
+    expired = net_stock.copy()
+    for batch in batches:
+        for lane in range(expired.size):
+            expired[lane] = max(int32(expired[lane] - batch[lane]), int32(0))
+    highest = int32(0)
+    for lane in range(expired.size):
+        units = expired[lane] if shelf_life[lane] else int32(0)
+        net_stock[lane] -= units
+        position[lane] -= units
+        wasted[lane] = total = int32(wasted[lane] + units)
+        highest = int32(highest | total)
     return highest

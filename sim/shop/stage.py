@@ -14,13 +14,16 @@ from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.observation import ShopView
 from policysim.sim.shop.orders import checked_order
 from policysim.sim.shop.phases import Phases
-from policysim.sim.shop.ports import Customers, FixedDelay, RandomCustomers, Supplier
+from policysim.sim.shop.ports import Customers, OutsideSupplier, RandomCustomers, Supplier
 from policysim.sim.shop.state import ShopState
 from policysim.sim.streams import Streams
 
 
 class Shop:
-    """Watchers hear (phase, day, units, state) after each phase. The arrays are reused: copy what you keep."""
+    """Watchers hear (phase, day, units, state) after each phase. The arrays are reused: copy what you keep.
+
+    The units are the order, the demand, or else the net stock.
+    """
 
     def __init__(
         self,
@@ -43,17 +46,20 @@ class Shop:
             phases.count_stock()
             action = yield from ordering.ask(ShopView(self.state, tonight))
             order = phases.place_order(tonight, checked_order(action, self._ledger.lanes, tonight))
-            supplier.order(tonight, order, self.state)
             self._announce(Phase.ORDER, tonight, order)
 
             day = tonight + 1
             yield At(env, day, DELIVERY_HOUR, Phase.RECEIVE)
-            phases.receive(day)
+            for placed_on, units in supplier.deliveries(day, self.state):
+                phases.receive(day, placed_on, units)
+            self._announce(Phase.RECEIVE, day, self.state.net_stock)
 
             yield At(env, day, OPENING_HOUR, Phase.SELL)
             demand = customers.demand(day)
             phases.sell(demand)
             self._announce(Phase.SELL, day, demand)
+            phases.discard(day)  # at closing time, but part of this event so that it belongs to this day
+            self._announce(Phase.DISCARD, day, self.state.net_stock)
 
     def _announce(self, phase: Phase, day: int, units: Ints) -> None:
         for watcher in self.watchers:
@@ -68,6 +74,7 @@ class Shop:
             "stockouts_per_day": total("stockouts"),
             "mean_on_hand": total("held"),
             "mean_backorders": total("owed"),
+            "wasted_per_day": total("wasted"),
             "orders_per_day": total("orders"),
             "units_ordered_per_day": total("ordered"),
             "orders_cut_per_day": total("cut"),
@@ -83,5 +90,5 @@ def standalone_shop(
     state: ShopState | None,
 ) -> Shop:
     lanes = ledger.lanes
-    ports = FixedDelay(model, lanes), RandomCustomers(model, lanes, streams), decisions["ordering"]
-    return Shop(env, model, ports, ledger, state or ShopState.opening(model, lanes))
+    ports = OutsideSupplier(model, lanes, streams), RandomCustomers(model, lanes, streams), decisions["ordering"]
+    return Shop(env, model, ports, ledger, state or ShopState.opening(model, lanes, int(env.now // HOURS_PER_DAY)))

@@ -11,18 +11,32 @@ from policysim.sim.shop.model import ShopModel
 
 @dataclass
 class ShopState:
-    """32-bit lane arrays, changed in place."""
+    """32-bit lane arrays, changed in place. The manager knows all of it: when an order will arrive is not here."""
 
     net_stock: Ints  # on hand, or minus the backorders
     position: Ints  # net stock + on order
-    pipeline: Ints  # row (day % rows) holds what arrives on that day
     sales: Ints  # off the shelf on the latest day
+    orders: Ints  # row (day % rows) holds what is still to come of that evening's order
+    batches: Ints  # row (day % rows) holds what was delivered to last until that evening; no rows without a shelf life
 
     @classmethod
-    def opening(cls, model: ShopModel, lanes: Lanes) -> "ShopState":
-        stock = lanes.spread(model.opening_stock)
-        pipeline = np.zeros((np.max(model.lead_days), lanes.size), np.int32)
-        return cls(stock, stock.copy(), pipeline, np.zeros_like(stock))
+    def empty(cls, model: ShopModel, size: int) -> "ShopState":
+        rows = model.longest_wait, int(np.max(model.shelf_life_days))
+        return cls(*(np.zeros(shape, np.int32) for shape in (size, size, size, (rows[0], size), (rows[1], size))))
 
-    def arriving(self, day: int) -> Ints:
-        return self.pipeline[day % len(self.pipeline)]
+    @classmethod
+    def opening(cls, model: ShopModel, lanes: Lanes, day: int = 0) -> "ShopState":
+        """Opening stock is as fresh as tomorrow's delivery."""
+        state = cls.empty(model, lanes.size)
+        state.net_stock[:] = state.position[:] = lanes.spread(model.opening_stock)
+        if len(state.batches):
+            last_day = lanes.spread(day + model.shelf_life_days) % len(state.batches)
+            state.batches[last_day, np.arange(lanes.size)] = state.net_stock
+        return state
+
+    def placed(self, day: int) -> Ints:
+        return self.orders[day % len(self.orders)]
+
+    def take(self, lanes: Ints) -> "ShopState":
+        """A copy of some lanes, which may repeat."""
+        return ShopState(*(array.take(lanes, axis=-1) for array in vars(self).values()))

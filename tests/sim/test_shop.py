@@ -1,5 +1,6 @@
 import copy
 from dataclasses import fields, replace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -8,14 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from plain_shop import PlainShop
 from policysim.sim.clock import At, Phase
 from policysim.sim.errors import DecisionError
 from policysim.sim.lanes import Lanes
 from policysim.sim.shop.demand import Demand, counts_table
 from policysim.sim.shop.diary import Diary
-from policysim.sim.shop.model import UNLIMITED, ShopModel
+from policysim.sim.shop.model import ShopModel
 from policysim.sim.streams import Streams
+from random_shops import models
+from real_shop import RealShop
 from shops import demand_of, exactly, figure, min_max, poisson, run, world_of
 
 PLAIN_RULES = {
@@ -24,20 +26,7 @@ PLAIN_RULES = {
     "capped_base_stock": lambda position, level, cap: min(max(level - position, 0), cap),
     "constant": lambda position, quantity: quantity,
 }
-units, costs = st.integers(0, 25), st.sampled_from([0, 0.5, 1, 7])
-tables = st.lists(st.integers(0, 9), min_size=1, max_size=9).filter(any)
-models = st.builds(
-    ShopModel,
-    demands=st.one_of(st.tuples(tables), st.tuples(*[tables] * 7)).map(lambda week: (demand_of(*week),)),
-    holding_cost=costs,
-    shortage_cost=costs,
-    order_cost=costs,
-    unit_cost=costs,
-    lead_days=st.integers(1, 9),
-    capacity=st.one_of(st.just(UNLIMITED), st.integers(5, 20)),
-    backorders=st.booleans(),
-    opening_stock=st.integers(0, 5),
-)
+units = st.integers(0, 25)
 rules = st.one_of(
     st.tuples(st.just("base_stock"), st.fixed_dictionaries({"level": units})),
     st.tuples(st.just("min_max"), st.fixed_dictionaries({"min": st.integers(-3, 10), "max": st.integers(10, 25)})),
@@ -50,20 +39,32 @@ COUNTERS = {
     "owed": "mean_backorders",
     "ordered": "units_ordered_per_day",
     "cut": "orders_cut_per_day",
-    **{name: f"{name}_per_day" for name in ("demand", "served", "short", "stockouts", "orders")},
+    **{name: f"{name}_per_day" for name in ("demand", "served", "short", "stockouts", "orders", "wasted")},
 }
 
 
-@given(models, rules, st.integers(0, 9), st.integers(0, 1000))
-def test_lanes_agree_with_a_plain_loop_draw_for_draw(model, rule, warmup_days, seed):
+@given(models, rules, st.booleans(), st.integers(0, 9), st.integers(0, 1000))
+def test_lanes_agree_with_a_plain_loop_draw_for_draw(model, rule, built_in, warmup_days, seed):
     replications, days = [0, 3, 11], 40
-    measured = world_of(model, rule, replications, seed).measure(warmup_days, days)
-    plain = PlainShop(model.demand.tables, *(getattr(model, field.name) for field in fields(PlainShop)[1:]))
+
+    def plain_rule(_tonight, position):
+        return PLAIN_RULES[rule[0]](position, **rule[1])
+
+    def rounded_up(tonight, position):
+        wanted = plain_rule(tonight, position) * RealShop.on(model.calendar.order_nights, tonight)
+        return wanted and next(n for n in count(max(wanted, model.minimum_order)) if n % model.pack_size == 0)
+
+    def heedless(view):
+        return np.array([plain_rule(view.day, position) for position in view.state.position])
+
+    measured = world_of(model, rule if built_in else heedless, replications, seed).measure(warmup_days, days)
     for row, replication in enumerate(replications):
-        stream = Streams(seed).open("demand", Lanes(np.array([replication]), model.items))
-        uniforms = [stream.uniform(day)[0] for day in range(1, warmup_days + days + 1)]
-        totals = plain.simulate(
-            lambda position: PLAIN_RULES[rule[0]](position, **rule[1]), uniforms, model.opening_stock, warmup_days
+
+        def uniform(name, day, draw, replication=replication):
+            return Streams(seed).open(name, Lanes(np.array([replication]), model.items)).uniform(day, draw)[0]
+
+        totals = RealShop.like(model).simulate(
+            rounded_up if built_in else plain_rule, uniform, model.opening_stock, warmup_days, days
         )
         for counter, metric in COUNTERS.items():
             assert measured[metric][row, 0] * days == pytest.approx(totals[counter]), metric
@@ -75,20 +76,24 @@ def test_units_are_conserved_and_the_capacity_holds(model, rule):
     world.stages["shop"].watchers.append(diary)
     world.run(50)
     state, left = world.stages["shop"].state, diary["demand" if model.backorders else "sales"].sum(axis=0)
+    left += diary["waste"].sum(axis=0)
     assert np.array_equal(model.opening_stock + diary["delivery"].sum(axis=0) - left, state.net_stock)
-    assert np.array_equal(diary["order"].sum(axis=0) - diary["delivery"].sum(axis=0), state.pipeline.sum(axis=0))
-    assert np.array_equal(state.net_stock + state.pipeline.sum(axis=0), state.position)
+    assert np.array_equal(diary["order"].sum(axis=0) - diary["delivery"].sum(axis=0), state.orders.sum(axis=0))
+    assert np.array_equal(state.net_stock + state.orders.sum(axis=0), state.position)
     assert (diary["position"] - diary["net_stock"].clip(max=0) + diary["order"] <= model.capacity).all()
 
 
 @given(models, models, st.integers(0, 20), st.integers(0, 20))
 def test_two_unlike_items_in_a_block_equal_each_alone(first, second, first_level, second_level):
+    second = replace(second, calendar=first.calendar, delays=first.delays)  # which a shop's items share
     alone = [replace(first, items=np.array([41])), replace(second, items=np.array([7]))]
-    varying = [name for name in vars(first) if name not in ("demands", "demand_index", "items")]
+    varying = {field.name for field in fields(first)} - {"demands", "demand_index", "items", "calendar", "delays"}
     both = ShopModel(
         demands=first.demands + second.demands,
         demand_index=np.arange(2),
         items=np.array([41, 7]),
+        calendar=first.calendar,
+        delays=first.delays,
         **{name: np.array([getattr(first, name), getattr(second, name)]) for name in varying},
     )
     levels = np.array([first_level, second_level])

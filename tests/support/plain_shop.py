@@ -1,7 +1,6 @@
 """The shop written the obvious way, sharing no dynamics with the product."""
 
 import itertools
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,40 +19,6 @@ class PlainShop:
 
     def table(self, day):
         return self.tables[(day - 1) % len(self.tables)]
-
-    def simulate(self, rule, uniforms, opening_stock, warmup_days):
-        """One replication. `uniforms[d]` decides the demand of day d + 1."""
-        on_hand, owed, trucks, totals = opening_stock, 0, [], Counter()
-        for tonight, uniform in enumerate(uniforms):
-            if tonight == warmup_days:
-                totals.clear()
-            on_order = sum(units for _, units in trucks)
-            wanted = rule(on_hand + on_order - owed)
-            order = min(wanted, max(self.capacity - on_hand - on_order, 0))
-            trucks.append((tonight + self.lead_days, order))
-            totals.update(held=on_hand, owed=owed, orders=int(order > 0), ordered=order, cut=int(order < wanted))
-
-            on_hand += sum(units for due, units in trucks if due == tonight + 1)
-            trucks = [(due, units) for due, units in trucks if due > tonight + 1]
-            handed_over = min(on_hand, owed)
-            on_hand, owed = on_hand - handed_over, owed - handed_over
-
-            demand, below = 0, 0.0
-            for demand, chance in enumerate(self.table(tonight + 1)):  # noqa: B007
-                below += chance
-                if uniform < below:
-                    break
-            sold = min(demand, on_hand)
-            on_hand -= sold
-            owed += (demand - sold) * self.backorders
-            totals.update(demand=demand, served=sold, short=demand - sold, stockouts=int(sold < demand))
-        totals["cost"] = (
-            self.holding_cost * totals["held"]
-            + self.shortage_cost * totals["owed" if self.backorders else "short"]
-            + self.order_cost * totals["orders"]
-            + self.unit_cost * totals["demand" if self.backorders else "served"]
-        )
-        return totals
 
     def cost_to_go(self, discount, top, lowest=0):
         """Value iteration on every (evening, net stock, *pipeline), with a full table of transitions."""

@@ -16,7 +16,14 @@ from numba import njit
 from scipy.sparse import csr_array
 
 from policysim.policies.bellman import Problem, Solution, long_run_share
-from policysim.policies.ordering.exact.spaces import Bounds, due_columns, leftover_rows, ordering_costs, transitions
+from policysim.policies.ordering.exact.spaces import (
+    Bounds,
+    due_columns,
+    leftover_rows,
+    nights_charged,
+    ordering_costs,
+    transitions,
+)
 from policysim.sim.arrays import Floats, Ints
 from policysim.sim.shop.model import UNLIMITED, ShopModel
 from policysim.sim.shop.outcomes import day_outcomes
@@ -57,28 +64,31 @@ class GridSpace:
     def floor_binds(self, problem: Problem, solution: Solution) -> bool:
         if self.bounds.lowest == 0:
             return False
-        if self.capacity == UNLIMITED:
+        assert isinstance(problem, GridProblem)
+        if self.capacity == UNLIMITED and problem.orders_freely:
             # If the lowest position orders, any lower one orders up to the same level, which the costs allow for.
             return not solution.actions[:, 0].all()
-        return long_run_share(problem, solution.actions, np.arange(problem.size // self.shape[0])) > RARE
+        at_floor = np.arange(problem.size) < problem.size // self.shape[0]
+        return long_run_share(problem, solution.actions, np.tile(at_floor, (problem.period, 1))) > RARE
 
 
 class GridProblem:
     def __init__(self, space: GridSpace, model: ShopModel, discount: float) -> None:
-        self.period, self.size, self.discount = model.demand.period, math.prod(space.shape), discount
+        self.period, self.size, self.discount = model.period, math.prod(space.shape), discount
+        self.orders_freely = model.orders_freely
         lowest, top = space.bounds.lowest, space.bounds.top
         levels = np.arange(lowest, top + 1)
         self._leftover, self._cost = [], []
         days_ahead = model.lead_days - space.pending
+        outcomes = model.demand.each(lambda table: day_outcomes(model, levels, table))
         for tonight in range(self.period):
-            tomorrow = day_outcomes(model, levels, model.demand.on(tonight + 1))
-            arrival = tomorrow
+            arrival = tomorrow = outcomes[tonight % len(outcomes)]
             if days_ahead > 1:
                 arrival = day_outcomes(model, levels, model.demand.over(tonight + 1, days_ahead))
             self._leftover.append(tomorrow.leftover)
             self._cost.append(
                 arrival.trading_cost
-                + discount**days_ahead * arrival.night_cost
+                + discount**days_ahead * nights_charged(model, tonight + days_ahead, discount) * arrival.night_cost
                 + discount * model.unit_cost * tomorrow.below_lowest
             )
 
@@ -98,13 +108,13 @@ class GridProblem:
     def backup(self, phase: int, next_values: Floats, tie: float) -> tuple[Floats, Ints]:
         expected = self._leftover[phase] @ next_values.reshape(-1, self._per_level)
         after = self._cost[phase][:, None] + self.discount * expected
-        return _cheapest(after.ravel(), self._no_order, self._most, self._ordering, tie)
+        return _cheapest(after.ravel(), self._no_order, self._most, self._ordering[phase], tie)
 
     def follow(self, phase: int, actions: Ints) -> tuple[csr_array, Floats]:
         shelves, later = np.divmod(self._no_order + actions, self._per_level)
         rows, state = leftover_rows(self._leftover[phase], shelves)
         next_states = rows.indices.astype(np.int64) * self._per_level + later[state]
-        return transitions(rows, next_states), self._cost[phase][shelves] + self._ordering[actions]
+        return transitions(rows, next_states), self._cost[phase][shelves] + self._ordering[phase][actions]
 
 
 @njit(cache=True)

@@ -16,7 +16,14 @@ from numba import njit
 from scipy.sparse import csr_array
 
 from policysim.policies.bellman import Problem, Solution
-from policysim.policies.ordering.exact.spaces import Bounds, due_columns, leftover_rows, ordering_costs, transitions
+from policysim.policies.ordering.exact.spaces import (
+    Bounds,
+    due_columns,
+    leftover_rows,
+    nights_charged,
+    ordering_costs,
+    transitions,
+)
 from policysim.policies.ordering.exact.tuples import Tuples, counts_by_total, ragged
 from policysim.sim.arrays import Floats, Ints
 from policysim.sim.shop.model import ShopModel
@@ -83,28 +90,28 @@ class LostSalesSpace:
 
 class LostSalesProblem:
     def __init__(self, space: LostSalesSpace, model: ShopModel, discount: float) -> None:
-        self.period, self.size, self.discount = model.demand.period, int(space.sizes()[0]), discount
+        self.period, self.size, self.discount = model.period, int(space.sizes()[0]), discount
         self._space = space
         self._ordering = ordering_costs(model, space.bounds.largest_order)
         levels = np.arange(space.bounds.top + 1)
         self._leftover, self._days = [], []
+        by_day = model.demand.each(lambda table: day_outcomes(model, levels, table))
         for tonight in range(self.period):
-            table = model.demand.on(tonight + 1)
-            outcomes = day_outcomes(model, levels, table)
+            table, outcomes = model.demand.on(tonight + 1), by_day[tonight % len(by_day)]
             chance = np.pad(table, (0, len(levels)))
             at_least = np.cumsum(chance[::-1])[::-1]
             self._leftover.append(outcomes.leftover)
-            cost = outcomes.trading_cost + discount * outcomes.night_cost
+            cost = outcomes.trading_cost + discount * nights_charged(model, tonight + 1, discount) * outcomes.night_cost
             self._days.append((cost, discount * chance[: len(levels)], discount * at_least[: len(levels)]))
 
 
 class PositionProblem(LostSalesProblem):
     def backup(self, phase: int, next_values: Floats, tie: float) -> tuple[Floats, Ints]:
-        return _back_up_positions(next_values, *self._days[phase], self._ordering, tie)
+        return _back_up_positions(next_values, *self._days[phase], self._ordering[phase], tie)
 
     def follow(self, phase: int, actions: Ints) -> tuple[csr_array, Floats]:
         rows, state = leftover_rows(self._leftover[phase], np.arange(self.size))
-        return transitions(rows, rows.indices + actions[state]), self._days[phase][0] + self._ordering[actions]
+        return transitions(rows, rows.indices + actions[state]), self._days[phase][0] + self._ordering[phase][actions]
 
 
 class PipelineProblem(LostSalesProblem):
@@ -124,13 +131,15 @@ class PipelineProblem(LostSalesProblem):
 
     def backup(self, phase: int, next_values: Floats, tie: float) -> tuple[Floats, Ints]:
         space, source = self._space, next_values.take(self._newest_first)
-        return _back_up_pipelines(source, space.starts, space.lengths, *self._days[phase], self._ordering, tie)
+        return _back_up_pipelines(source, space.starts, space.lengths, *self._days[phase], self._ordering[phase], tie)
 
     def follow(self, phase: int, actions: Ints) -> tuple[csr_array, Floats]:
         shelf, first, rank = self._space.states
         rows, state = leftover_rows(self._leftover[phase], shelf)
         places = self._space.starts[rows.indices + first[state], actions[state]] + rank[state]
-        return transitions(rows, self._newest_first[places]), self._days[phase][0][shelf] + self._ordering[actions]
+        return transitions(rows, self._newest_first[places]), self._days[phase][0][shelf] + self._ordering[phase][
+            actions
+        ]
 
 
 @njit(cache=True)

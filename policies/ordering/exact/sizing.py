@@ -1,6 +1,7 @@
 """Choose the states to solve for: their bounds, and the lot in which units are counted."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +10,14 @@ from policysim.policies.bellman import Solution
 from policysim.policies.ordering.exact.grid import GridSpace
 from policysim.policies.ordering.exact.lost_sales import LostSalesSpace
 from policysim.policies.ordering.exact.spaces import Bounds, Space
+from policysim.sim.arrays import Ints
 from policysim.sim.schema import BadKey
 from policysim.sim.shop.model import UNLIMITED, ShopModel
+from policysim.sim.shop.observation import ShopView
 from policysim.sim.shop.outcomes import NEGLIGIBLE
+from policysim.sim.shop.terms import OrderTerms
 
-# Each over a whole week, where demand has a weekday pattern.
+# Each over all the days of a weekly or yearly pattern.
 MAX_STATES = 25_000_000
 MAX_PAIRS = 2_000_000_000
 MAX_OUTCOMES = 25_000_000  # (stock level, demand) pairs
@@ -21,6 +25,8 @@ QUICK = 0.025  # of those limits: seconds, as a rule
 INSTANT = 0.002
 LOTS_PER_DEVIATION = 3  # any coarser, and lots would blur a day's demand
 SLACK = 1.25  # around the economic order quantity
+USE_ADP = "Use adp, which is made for shops this large, or set a coarser `lot`."
+PILING_UP = "at these costs, backorders would be left to pile up. Raise shop.shortage_cost, or any discount."
 
 
 def in_lots(model: ShopModel, lot: int) -> ShopModel:
@@ -32,26 +38,47 @@ def in_lots(model: ShopModel, lot: int) -> ShopModel:
         holding_cost=model.holding_cost * lot,
         shortage_cost=model.shortage_cost * lot,
         unit_cost=model.unit_cost * lot,
+        waste_cost=model.waste_cost * lot,
+        pack_size=-(-model.pack_size // lot),
+        minimum_order=-(-model.minimum_order // lot),
         capacity=UNLIMITED if model.capacity == UNLIMITED else -(-model.capacity // lot),  # orders are cut to fit later
     )
 
 
-def choose_lot(model: ShopModel, discount: float) -> int:
+def fitted(terms: OrderTerms, view: ShopView, wanted: Ints, model: ShopModel) -> Ints:
+    """An order from a table in lots, or for a state beyond the table, as one that can be placed."""
+    allowed = terms.round_up(view.day, np.maximum(wanted, 0))
+    return terms.round_down(view.day, np.minimum(allowed, view.room(model.capacity)))
+
+
+def choose_lot(model: ShopModel, load_of: Callable[[ShopModel], float]) -> int:
     """The finest lot that solves quickly or, if none does, the coarsest that is still accurate."""
     lot = max(int(np.sqrt(model.demand.variances).mean() / LOTS_PER_DEVIATION), 1)
-    lot = max(min(lot, model.capacity // 100), 1)
+    lot = _within_packs(model, max(min(lot, model.capacity // 100), 1))
     while lot > 1:
-        finer = lot * 2 // 3
-        coarse = in_lots(model, finer)
-        if load(coarse, first_space(coarse, discount)) > QUICK:
+        finer = _within_packs(model, lot * 2 // 3)
+        if load_of(in_lots(model, finer)) > QUICK:
             break
         lot = finer
     return lot
 
 
+def _within_packs(model: ShopModel, most: int) -> int:
+    return next(lot for lot in range(most, 0, -1) if model.pack_size == 1 or model.pack_size % lot == 0)
+
+
+def fractile(model: ShopModel, discount: float) -> float:
+    """The newsvendor's, with the least that a spare unit can cost."""
+    overage = model.holding_cost * (1 if model.backorders else discount)
+    if model.shelf_life_days:
+        wasted = model.waste_cost + model.unit_cost
+        overage = wasted if model.shelf_life_days == 1 else overage + wasted / model.shelf_life_days
+    return 1e-12 + (model.shortage_cost / (model.shortage_cost + overage) if model.shortage_cost else 0.0)
+
+
 def load(model: ShopModel, space: Space) -> float:
     """The share of the tightest limit that solving would take."""
-    bounds, period = space.bounds, model.demand.period
+    bounds, period = space.bounds, model.period
     widest = float(max(np.count_nonzero(table > NEGLIGIBLE) for table in model.demand.tables))
     if model.backorders and space.by_position:
         widest *= math.sqrt(model.lead_days)
@@ -62,27 +89,27 @@ def load(model: ShopModel, space: Space) -> float:
 
 def refuse_if_too_large(model: ShopModel, space: Space, most_load: float = 1.0) -> None:
     if load(model, space) > most_load:
-        states, pairs = (size * model.demand.period for size in space.sizes())
+        states, pairs = (size * model.period for size in space.sizes())
         raise BadKey(
             "kind",
-            f"too large for exact dp: {_count(states)} states and {_count(pairs)} choices of order, with stock up to "
+            f"too large for exact dp: {rounded(states)} states and {rounded(pairs)} choices of order, with stock up to "
             f"{space.bounds.top:,} (the limits are {MAX_STATES:,} and {MAX_PAIRS:,}, less when demand varies widely). "
-            "Shops this large are a job for approximate DP (adp), which is not in this release: use a tuned "
-            "capped_base_stock or min_max, or set a coarser `lot`.",
+            + USE_ADP,
         )
 
 
 def first_space(model: ShopModel, discount: float) -> Space:
     """Bounds from newsvendor fractiles, which hold for certain when there is no order cost (Morton, 1971)."""
-    demand, batch = model.demand, math.ceil(SLACK * model.economic_order)
-    overage = model.holding_cost * (1 if model.backorders else discount)
-    fractile = model.shortage_cost / (model.shortage_cost + overage) if model.shortage_cost else 0.0
-    spare = batch + 2 if batch else 0
-    top = min(demand.most_over(model.lead_days, fractile + 1e-12) + spare, model.capacity)
+    demand, batch = model.demand, math.ceil(SLACK * model.batch)
+    level, gap = fractile(model, discount), model.calendar.longest_gap
+    spare = batch + 1 + model.pack_size if batch else 0
+    top = min(demand.most_over(model.cover_days, level) + spare, model.capacity)
     if model.backorders:
-        lowest = -2 - math.ceil(batch * (1 - fractile))
+        lowest = -2 - math.ceil(batch * (1 - level))
+        if not model.orders_freely:  # no backlog may be forgiven while it waits for an order night or a full pack
+            lowest -= demand.most_over(gap, 1 - 1e-10)
         if model.capacity != UNLIMITED and demand.means.any():
-            peak = demand.most_over(model.lead_days, 1 - 1e-6)
+            peak = demand.most_over(model.cover_days, 1 - 1e-6)
             capped = space_for(model, Bounds(lowest - peak, model.capacity, model.capacity), capped=True)
             # A capacity that binds less than once in a million nights is not worth a pipeline in the state.
             if model.capacity < max(top - lowest, peak + spare) or load(model, capped) <= INSTANT:
@@ -91,7 +118,8 @@ def first_space(model: ShopModel, discount: float) -> Space:
     whole = space_for(model, Bounds(0, model.capacity, model.capacity), capped=False)
     if model.capacity < 10_000 and demand.means.any() and load(model, whole) <= INSTANT:
         return whole  # the table then covers every state that the shop can be in
-    largest_order = top if model.lead_days <= 2 else min(demand.most_over(1, fractile + 1e-12) + spare, top)
+    served = model.cover_days - model.lead_days + 1  # the most days that one delivery must last
+    largest_order = top if model.lead_days <= 2 else min(demand.most_over(served, level) + spare, top)
     return space_for(model, Bounds(0, top, largest_order), capped=False)
 
 
@@ -110,17 +138,17 @@ def widened(model: ShopModel, space: Space, solution: Solution, floor_binds: boo
     """A larger space if the solution presses against a bound that is ours and not the shop's."""
     bounds = space.bounds
     lowest, top, largest_order = bounds.lowest * (2 if floor_binds else 1), bounds.top, bounds.largest_order
-    if model.order_cost and not is_capped(space):
+    if (model.order_cost or model.batch) and not is_capped(space):
         orders = solution.actions
-        if np.any((orders > 0) & (orders + space.positions() >= top)):
+        if np.any((orders > 0) & (orders + space.positions() + model.pack_size > top)):
             top = min(top * 3 // 2 + 1, model.capacity)
         if space.by_position:
             largest_order = largest_order and top
-        elif orders.max() >= largest_order:
+        elif orders.max() + model.pack_size > largest_order:
             largest_order = min(largest_order * 3 // 2 + 1, top)
     wider = Bounds(lowest, top, largest_order)
     return None if wider == bounds else space_for(model, wider, is_capped(space))
 
 
-def _count(number: float) -> str:
+def rounded(number: float) -> str:
     return f"{number:,.0f}" if number < 1e12 else f"{number:.1e}" if number < 1e100 else "over 1e100"

@@ -1,4 +1,4 @@
-"""What the two forms of the shop's decision process have in common."""
+"""What the forms of the shop's decision process have in common."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -7,8 +7,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from policysim.policies.bellman import Problem, Solution
-from policysim.sim.arrays import Floats, Ints
+from policysim.sim.arrays import Array, Floats, Ints
+from policysim.sim.clock import WEEKDAYS
+from policysim.sim.lanes import Lanes
 from policysim.sim.shop.model import ShopModel
+from policysim.sim.shop.terms import OrderTerms
 
 
 @dataclass(frozen=True)
@@ -18,10 +21,20 @@ class Bounds:
     largest_order: int
 
 
+@dataclass(frozen=True)
+class Solved:
+    model: ShopModel  # in lots
+    lot: int
+    bounds: Bounds
+    capped: bool  # backorders, with the pipeline in the state because a capacity binds
+    solution: Solution  # phase 0 is the evening before day 1; actions are orders, in lots
+
+
 class Space(Protocol):
     """The states that are solved for. Values leave out tonight's holding, which no order can change."""
 
     bounds: Bounds
+    pending: int  # orders in the state
     by_position: bool  # the position alone is the state
 
     def sizes(self) -> tuple[float, float]:
@@ -41,9 +54,36 @@ class Space(Protocol):
     def floor_binds(self, problem: Problem, solution: Solution) -> bool: ...
 
 
-def ordering_costs(model: ShopModel, largest_order: int) -> Floats:
-    orders = np.arange(largest_order + 1)
-    return model.order_cost * (orders > 0) + model.unit_cost * orders.astype(float)
+def ordering_costs(model: ShopModel, largest_order: int) -> list[Floats]:
+    """By phase and quantity; infinite where the supplier's terms rule the order out."""
+    orders = np.arange(largest_order + 1, dtype=np.int32)
+    costs, terms = (
+        model.order_cost * (orders > 0) + model.unit_cost * orders.astype(float),
+        OrderTerms(model, Lanes(orders, model.items)),
+    )
+    return [np.where(terms.round_down(tonight, orders) == orders, costs, np.inf) for tonight in range(model.period)]
+
+
+def nights_unchanged(model: ShopModel, day: int, discount: float) -> float:
+    """That night and the closed days' that follow it, on which the stock stays as it is; discounted."""
+    return sum(discount**later for later in range(model.calendar.next_open(day + 1) - day))
+
+
+def nights_charged(model: ShopModel, day: int, discount: float) -> float:
+    """Charging closed nights to the open day before them lets a solver pretend that goods arrive on closed days."""
+    return nights_unchanged(model, day, discount) * model.calendar.is_open(day)
+
+
+def monday_first(period: int) -> list[int]:
+    """The phases, from the evening of day 1."""
+    return [(day + 1) % period for day in range(period)]
+
+
+def evening_columns(phases: Ints, period: int) -> dict[str, Array]:
+    """The columns of a look-up table that say which evening a row is for."""
+    days = (phases - 1) % period
+    columns = {"week_of_run": days // 7 + 1, "weekday": np.array(WEEKDAYS)[days % 7]}
+    return dict(list(columns.items())[2 - (period > 1) - (period > 7) :])
 
 
 def leftover_rows(leftover: csr_array, shelves: Ints) -> tuple[csr_array, Ints]:

@@ -1,35 +1,34 @@
-"""Solve a shop, and act on the solution."""
-
-from dataclasses import dataclass
+"""Solve a shop whose fixed lead time and lasting stock allow a compact state, and act on the solution."""
 
 import numpy as np
 
 from policysim.policies import bellman
 from policysim.policies.ordering.exact import sizing
-from policysim.policies.ordering.exact.spaces import Space
+from policysim.policies.ordering.exact.spaces import Bounds, Solved, Space
+from policysim.policies.ordering.exact.table import lookup_table
 from policysim.policies.ordering.options import DP
 from policysim.sim.arrays import Ints
 from policysim.sim.decisions import Controller
+from policysim.sim.lanes import Lanes
 from policysim.sim.schema import BadKey
 from policysim.sim.shop.model import UNLIMITED, ShopModel
 from policysim.sim.shop.observation import ShopView
+from policysim.sim.shop.terms import OrderTerms
+
+__all__ = ["check", "controller", "lookup_table", "solve_shop"]
 
 WIDENINGS = 8
 HURRIED_LOAD = 0.01
 HURRIED_WORK = 0.5  # sweeps x load: a few seconds
 
 
-@dataclass(frozen=True)
-class Solved:
-    model: ShopModel  # in lots
-    lot: int
-    capacity: int  # in units
-    space: Space
-    solution: bellman.Solution  # phase 0 is Sunday evening
+def check(model: ShopModel, options: DP) -> None:
+    model = sizing.in_lots(model, _lot(model, options))
+    sizing.refuse_if_too_large(model, sizing.first_space(model, options.discount))
 
 
 def solve_shop(model: ShopModel, options: DP) -> Solved:
-    lot, capacity = options.lot or sizing.choose_lot(model, options.discount), model.capacity
+    lot = _lot(model, options)
     model = sizing.in_lots(model, lot)
     space = sizing.first_space(model, options.discount)
     for _ in range(WIDENINGS):
@@ -43,19 +42,25 @@ def solve_shop(model: ShopModel, options: DP) -> Solved:
             solution = bellman.solve(problem, options.method)
         wider = sizing.widened(model, space, solution, space.floor_binds(problem, solution))
         if wider is None:
-            return Solved(model, lot, capacity, space, solution)
+            return Solved(model, lot, space.bounds, sizing.is_capped(space), solution)
         space = wider
-    raise BadKey(
-        "kind", "at these costs, backorders would be left to pile up. Raise shop.shortage_cost, or any discount."
-    )
+    raise BadKey("kind", sizing.PILING_UP)
 
 
-def table_controller(space: Space, lot: int, capacity: int, orders: Ints) -> Controller:
+def controller(model: ShopModel, lanes: Lanes, lot: int, bounds: Bounds, capped: bool, orders: Ints) -> Controller:
     """`orders` is shaped (phase, state), in lots."""
-    look_up = _look_up(space, lot, orders)
-    if capacity == UNLIMITED or lot == 1:
+    look_up, terms = _look_up(sizing.space_for(model, bounds, capped), lot, orders), OrderTerms(model, lanes)
+    if not terms.binding and (model.capacity == UNLIMITED or lot == 1):
         return look_up
-    return lambda view: np.minimum(look_up(view), capacity - view.on_hand - view.on_order).clip(0)
+    slack = lot // 2 * (model.pack_size > 1)  # so that rounding the position to lots does not add a pack
+    return lambda view: sizing.fitted(terms, view, look_up(view) - slack, model)
+
+
+def _lot(model: ShopModel, options: DP) -> int:
+    def load(coarse: ShopModel) -> float:
+        return sizing.load(coarse, sizing.first_space(coarse, options.discount))
+
+    return options.lot or sizing.choose_lot(model, load)
 
 
 def _look_up(space: Space, lot: int, orders: Ints) -> Controller:
@@ -75,10 +80,11 @@ def _look_up(space: Space, lot: int, orders: Ints) -> Controller:
 
     def by_pipeline(view: ShopView) -> Ints:
         table = orders[view.day % len(orders)]
+        stock = np.vstack([view.state.net_stock, view.pipeline(space.pending + 1)])
         if lot == 1:
-            return table[space.locate(view.state.net_stock, view.pipeline)]
+            return table[space.locate(stock[0], stock[1:])]
         # Rounding the running total keeps the errors from adding up along the pipeline.
-        totals = (np.vstack([view.state.net_stock, view.pipeline]).cumsum(axis=0) + lot // 2) // lot
+        totals = (stock.cumsum(axis=0) + lot // 2) // lot
         order = table[space.locate(totals[0], np.diff(totals, axis=0))]
         return np.where(order > 0, (totals[-1] + order) * lot - view.state.position, 0)
 

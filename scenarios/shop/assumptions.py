@@ -1,0 +1,101 @@
+"""A shop in words, for the report and for `check`."""
+
+import numpy as np
+
+from policysim.scenarios.study.wording import FAMILY_NAMES, counted, joined, number, percent, stated
+from policysim.sim.clock import WEEKDAYS
+from policysim.sim.shop.demand import Demand
+from policysim.sim.shop.parameters import RandomLeadTime, ShopParameters
+
+MAX_LISTED = 12
+# Where each key of [shop.assumed] shows.
+LABELS = {
+    "season": "Season",
+    "promotions": "Promotions",
+    "lead_time_hours": "Lead time",
+    "holding_cost": "Holding cost",
+    "shortage_cost": "Shortage cost",
+    "order_cost": "Order cost",
+    "waste_cost": "Waste cost",
+}
+
+
+def demand_text(family: str, demand: Demand) -> str:
+    means = demand.means
+    spread = np.sqrt(demand.variances.mean() + means.var())
+    text = f"{FAMILY_NAMES[family]}: {number(means.mean())} units a day, standard deviation {number(spread)}"
+    if demand.period > 1:
+        text += ". By weekday: " + ", ".join(f"{day} {number(mean)}" for day, mean in zip(WEEKDAYS, means, strict=True))
+    return text
+
+
+def assumptions(shop: ShopParameters) -> dict[str, str]:
+    lost = shop.unmet_demand == "lost"
+    found = {
+        **_calendar(shop),
+        "Lead time": _lead_time(shop),
+        "Order size": _order_size(shop),
+        "Unmet demand": "Lost" if lost else "Backordered, and served first from the next delivery",
+        "Capacity": "No limit" if shop.capacity is None else f"{shop.capacity:,} units, on hand and on order together",
+        "Shelf life": shop.shelf_life_days
+        and f"{counted(shop.shelf_life_days, 'day')}, counting the day of delivery. The oldest is sold first",
+        "Opening stock": f"{shop.opening_stock or 0:,} units, with nothing on order",
+        "Holding cost": f"{stated(shop.holding_cost)} per unit on hand at 18:00",
+        "Shortage cost": f"{stated(shop.shortage_cost)} per {'lost unit' if lost else 'backordered unit per night'}",
+        "Order cost": f"{stated(shop.order_cost)} per order",
+        "Unit cost": f"{stated(shop.unit_cost)} per unit, charged when it is sold",
+        "Waste cost": shop.shelf_life_days and f"{stated(shop.waste_cost)} per unit thrown away, plus its unit cost",
+    }
+    return {label: text for label, text in found.items() if text}
+
+
+def misinformation(shop: ShopParameters, told: ShopParameters, demand: str | None) -> list[str]:
+    """What controllers are told that is not so. `demand` describes the demand that they are told, if it is another."""
+    true, assumed = assumptions(shop), assumptions(told)
+    found = [f"Demand: {demand}"] if demand else []
+    if (factor := shop.assumed.demand_factor) != 1:
+        size = f"{stated(round(100 * abs(factor - 1), 9))}% {'higher' if factor > 1 else 'lower'}"
+        found.append(f"Demand is {size} than {'that' if demand else 'it is'}")
+    changed = [label for label in LABELS.values() if true.get(label) != assumed.get(label)]
+    return found + [f"{label}: {assumed.get(label, 'none')}" for label in changed]
+
+
+def _calendar(shop: ShopParameters) -> dict[str, str]:
+    closed = [day for day in WEEKDAYS if day in shop.closed_weekdays] + sorted(set(map(str, shop.closed_dates)))
+    nights = [day for day in WEEKDAYS if day in (shop.order_weekdays or [])]
+    weights = np.array(shop.season) / (np.mean(shop.season) if shop.season else 1)
+    season = ", ".join(number(weight, 2) for weight in weights)
+    promotions = [
+        f"{stated(promotion.factor)} times demand for {counted(promotion.days, 'day')} from {promotion.start}"
+        for promotion in shop.promotions
+    ]
+    start = f"the week of {shop.start_date}" if shop.start_date else "the first week of January"
+    yearly = bool(shop.season or shop.promotions or shop.closed_dates)
+    return {
+        "Season": season
+        and f"Demand relative to the year's mean, by {'month' if len(weights) == 12 else 'week'}: {season}",
+        "Promotions": _some(promotions),
+        "Closed": _some(closed) + ": no customers or deliveries" * bool(closed),
+        "Order nights": joined(nights) or "Every open day's evening" * bool(closed),
+        "Calendar": f"A year of 52 weeks that repeats. Runs start, with any warm-up, in {start}" * yearly,
+    }
+
+
+def _lead_time(shop: ShopParameters) -> str:
+    def arrival(days: int) -> str:
+        return "the next day" if days == 1 else f"{days} days later"
+
+    if isinstance(shop.lead_time_hours, RandomLeadTime):
+        chances = [f"{arrival(days)} ({percent(chance)})" for days, chance in shop.lead_days.items()]
+        return f"Random: an order placed at 18:00 arrives at 06:00 {_some(chances).replace(' and ', ' or ')}"
+    return f"{stated(shop.lead_time_hours)} hours: an order placed at 18:00 arrives at 06:00 {arrival(*shop.lead_days)}"
+
+
+def _order_size(shop: ShopParameters) -> str:
+    terms = [f"whole packs of {shop.pack_size:,}"] * (shop.pack_size > 1)
+    terms += [f"at least {shop.minimum_order:,} units"] * (shop.minimum_order > 1)
+    return ", and ".join(terms).capitalize()
+
+
+def _some(items: list[str]) -> str:
+    return joined(items[:MAX_LISTED] + [f"{len(items) - MAX_LISTED:,} more"] * (len(items) > MAX_LISTED))
