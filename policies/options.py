@@ -1,10 +1,19 @@
 """The part of a scenario that chooses a controller."""
 
-from typing import ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from policysim.sim.schema import Table
+
+
+def _is_a_step_size(given: Any) -> Any:
+    if given in ("harmonic", "polynomial") or (type(given) in (int, float) and 0 < given <= 1):
+        return given
+    raise ValueError(f'it must be "harmonic", "polynomial" or a constant above 0 and up to 1, not {given!r}.')
+
+
+StepSize = Annotated[Literal["harmonic", "polynomial"] | float, BeforeValidator(_is_a_step_size)]
 
 
 class Options(Table):

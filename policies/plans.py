@@ -39,11 +39,14 @@ class Plan:
     """Plain arrays and JSON values: all that is needed to start a controller."""
 
     description: str
-    origin: Literal["given", "tuned", "solved"]
+    origin: Literal["given", "tuned", "solved", "trained", "learning"]  # the last goes on learning as it trades
     settings: dict[str, Any] = field(default_factory=dict)
     arrays: dict[str, Array] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     exact: bool = False  # the true optimum of the problem that it was given
+    curve: list[tuple[int, float]] = field(default_factory=list)  # (days simulated in training, cost per day then)
+    converged: bool = True
+    seconds: float = 0.0  # of processor time to prepare; the one thing here that differs from run to run
 
 
 class Implementation(Protocol):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from importlib import import_module
 
 from policysim.reports.document import Block, Document, Facts, Section, Text
-from policysim.reports.sections import costs, decision, method, sweep
+from policysim.reports.sections import costs, decision, method, sweep, training
 from policysim.reports.view import CaseView, Views
 from policysim.scenarios.study.findings import Findings
 
@@ -40,10 +40,14 @@ def _in_full(view: CaseView, title: str) -> list[Section]:
     (first_page if len(view.policies) <= MAX_BESIDE_CHARTS else details[0].blocks).append(costs.overview_charts(view))
     for stage in view.record["stages"]:
         details += import_module(f"policysim.reports.sections.{stage}").sections(view)
+    details += training.sections(view)
     details += [costs.all_metrics(view), method.assumptions(view)]
     return [Section(title, first_page, new_page=bool(title)), replace(details[0], new_page=True), *details[1:]]
 
 
 def _in_brief(view: CaseView, title: str) -> Section:
     sentences = " ".join([view.recommendation["sentence"], *view.recommendation["remarks"]])
-    return Section(title, [Text(sentences), decision.scoreboard(view), Facts(decision.descriptions(view))])
+    return Section(
+        title,
+        [Text(sentences), decision.scoreboard(view), Facts(decision.descriptions(view)), *training.in_brief(view)],
+    )

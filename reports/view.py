@@ -54,7 +54,12 @@ class CaseView:
 
     @cached_property
     def gaps(self) -> dict[str, Any]:
-        return {row.policy: row for row in self.table("optimum").itertuples()}
+        """Above the optimum or, if `bounded`, above a lower bound on it."""
+        return {row.policy: row for row in self.table("lower_bound" if self.bounded else "optimum").itertuples()}
+
+    @cached_property
+    def bounded(self) -> bool:
+        return len(self.table("lower_bound")) > 0
 
     @cached_property
     def failing(self) -> set[str]:

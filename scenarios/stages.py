@@ -24,7 +24,7 @@ class StageSchema:
     parameters: type[Table]
     decisions: Mapping[str, DecisionSchema]
     metrics: tuple[Metric, ...]
-    package: str  # with the modules `resolve`, `caveats`, `evidence` and `trace`
+    package: str  # with the modules `resolve`, `caveats`, `evidence`, `bounds` and `trace`
 
     def part(self, name: str) -> Any:
         """Imported late, because these need the numeric libraries."""

@@ -22,6 +22,7 @@ class Ledger:
         self._running: dict[str, Ints] = {}
         self._carried: dict[str, Ints] = {}
         self._prices: dict[str, list[tuple[str, ArrayLike]]] = {}
+        self._charged: list[tuple[str, Floats]] = []
 
     def counter(self, name: str) -> Ints:
         """The running counter, for a phase to add to in place."""
@@ -37,6 +38,8 @@ class Ledger:
 
     def price(self, component: str, counter: str, per_unit: ArrayLike) -> None:
         self._prices.setdefault(component, []).append((counter, per_unit))
+        if np.any(per_unit):
+            self._charged.append((counter, np.asarray(per_unit, float)))
 
     def clear(self) -> None:
         self._carried.clear()
@@ -57,6 +60,15 @@ class Ledger:
             if np.any(per_unit):
                 money += self.total(counter) * np.asarray(per_unit, float)
         return money
+
+    def settle(self) -> Floats:
+        """Each lane's cost since the ledger was last cleared, which it now is again."""
+        money = np.zeros(self.lanes.shape)
+        for counter, per_unit in self._charged:
+            counted = self.total(counter) if self._carried else self._running[counter].reshape(self.lanes.shape)
+            money += counted * per_unit
+        self.clear()
+        return money.reshape(-1)
 
     def costs(self) -> dict[str, Floats]:
         return {component: self.cost(component) for component in self._prices}

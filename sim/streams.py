@@ -24,6 +24,8 @@ class Purpose(IntEnum):
     EVALUATION = 0
     TUNING = 1
     TRAINING = 2
+    VALIDATION = 3
+    SELECTION = 4
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from types import ModuleType
+from typing import Any
 
 from policysim.policies.ordering.exact import compact, full
 from policysim.policies.ordering.exact.spaces import Bounds, Solved
@@ -10,7 +11,7 @@ from policysim.policies.ordering.pricing import price_note, priced
 from policysim.policies.ordering.solvable import check_solvable
 from policysim.policies.ordering.trials import try_out
 from policysim.policies.plans import Brief, Plan
-from policysim.sim.arrays import Array, Floats
+from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.clock import DAYS_IN_YEAR
 from policysim.sim.decisions import Controller
 from policysim.sim.lanes import Lanes
@@ -34,8 +35,12 @@ def prepare(options: DP, brief: Brief) -> Plan:
 
 
 def start(options: DP, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
-    lot, bounds, capped = plan.settings["lot"], Bounds(**plan.settings["bounds"]), plan.settings["capped"]
-    return _solver(brief.model).controller(brief.model, lanes, lot, bounds, capped, plan.arrays["orders"])
+    return controller(brief.model, lanes, plan.settings, plan.arrays["orders"])
+
+
+def controller(model: ShopModel, lanes: Lanes, settings: dict[str, Any], orders: Ints) -> Controller:
+    bounds = Bounds(**settings["bounds"])
+    return _solver(model).controller(model, lanes, settings["lot"], bounds, settings["capped"], orders)
 
 
 def tabulate(options: DP, brief: Brief) -> tuple[Plan, dict[str, Array]]:

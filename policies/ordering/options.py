@@ -1,12 +1,16 @@
 """The ordering controllers that a scenario can name."""
 
+import math
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from policysim.policies.options import Options, UserOptions
+from policysim.policies.options import Options, StepSize, UserOptions
 from policysim.sim.schema import BadKey, Whole
-from policysim.sim.shop.parameters import MAX_UNITS, Units
+from policysim.sim.shop.parameters import MAX_MEAN_DEMAND, MAX_UNITS, Units
+
+Discount = Annotated[float, Field(gt=0, le=1)]
+Effort = Annotated[float, Field(ge=0.001, le=100)]
 
 
 class Rule(Options):
@@ -45,8 +49,8 @@ class FillCapacity(Rule):
 
 class DP(Options):
     module = "policysim.policies.ordering.dp"
-    hurried: ClassVar[bool] = False
-    discount: Annotated[float, Field(gt=0, le=1)] = 1.0
+    patience: ClassVar[float] = math.inf  # how long it may take, in units of a few seconds
+    discount: Discount = 1.0
     method: Literal["auto", "policy_iteration", "value_iteration"] = "auto"
     lot: Annotated[Whole, Field(ge=1, le=MAX_UNITS)] | None = None
 
@@ -54,7 +58,42 @@ class DP(Options):
 class Yardstick(DP):
     """The optimum, solved only to be compared with. It gives up rather than keep the user waiting."""
 
-    hurried = True
+    patience = 1.0
+
+
+class Arm(DP):
+    """One of the dozens that a bandit solves."""
+
+    patience = 0.06
+
+
+class ADP(Options):
+    module = "policysim.policies.ordering.adp"
+    value_function: Literal["features", "table"] = "features"
+    effort: Effort = 1.0
+    rounds: Annotated[Whole, Field(ge=1, le=100)] | None = None
+    step_size: StepSize | None = None
+
+    @model_validator(mode="after")
+    def _options_suit_the_value_function(self) -> Self:
+        if self.value_function == "features" and self.step_size is not None:
+            raise BadKey("step_size", 'only a table has one. Add value_function = "table", or leave this out.')
+        if self.value_function == "table" and self.rounds is not None:
+            raise BadKey("rounds", "a table is trained for longer with `effort`. Leave this out.")
+        return self
+
+
+class QLearning(Options):
+    module = "policysim.policies.ordering.q_learning"
+    discount: Discount = 1.0
+    effort: Effort = 1.0
+    step_size: StepSize = "harmonic"
+
+
+class Bandit(Options):
+    module = "policysim.policies.ordering.bandit"
+    guess: Annotated[float, Field(gt=0, le=MAX_MEAN_DEMAND)] | None = None
+    memory_days: Annotated[float, Field(ge=2)] | None = None
 
 
 class UserOrdering(UserOptions):
@@ -68,4 +107,7 @@ KINDS: dict[str, type[Options]] = {
     "constant": Constant,
     "fill_capacity": FillCapacity,
     "dp": DP,
+    "adp": ADP,
+    "q_learning": QLearning,
+    "bandit": Bandit,
 }

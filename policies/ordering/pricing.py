@@ -25,6 +25,7 @@ LEVERS = {
     ("orders_per_day", "max"): "order_cost",
     ("order_cost_per_day", "max"): "order_cost",
 }
+IGNORES_LIMITS = "It learns for the least cost, and does not aim for the requirements."
 RAISES = (1.2, 2, 4, 4, 4, 4, 4, 4, 4, 4)  # factors on the price, until one is enough
 CLOSE_ENOUGH = 1.01  # between a price that fails and one that works
 PASSES = 12  # over the levers, since meeting one limit can break another

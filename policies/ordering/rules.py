@@ -20,6 +20,7 @@ from policysim.sim.shop.terms import OrderTerms
 from policysim.sim.streams import Stream
 
 FEATURES = ONE_ITEM
+IDLE = "Never order"
 MAX_ROWS = 5_000_000
 
 
@@ -42,7 +43,7 @@ def prepare(options: Rule, brief: Brief) -> Plan:
     shape = SHAPES[options.kind]
     reorder_point, level, cap = shape.general(**parameters)
     idle = cap == 0 or (not brief.model.backorders and (level == 0 or reorder_point < 0))
-    description = "Never order" if idle else _described(shape.wording, parameters, brief.model)
+    description = IDLE if idle else _described(shape.wording, parameters, brief.model)
     return Plan(description, "tuned" if tuned else "given", parameters)
 
 

@@ -1,4 +1,4 @@
-"""Try controllers on the tuning stream, against the cost and the service limits."""
+"""Try controllers on draws that evaluation never uses, against the cost and the service limits."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -23,14 +23,30 @@ MARGIN = 3.0  # standard errors inside a limit, so that the evaluation's own dra
 
 @dataclass(frozen=True)
 class Trial:
-    cost: Floats  # by candidate
+    costs: Floats  # (replication, candidate)
     misses: Floats  # (limit, candidate): how far beyond the limit, or 0
 
+    @property
+    def cost(self) -> Floats:
+        return self.costs.mean(axis=0)
 
-def usual_stock(model: ShopModel) -> tuple[int, int]:
-    """Roughly the position before and after an order."""
-    cover = int(model.mean_lead_days * model.demand.means[0])
-    return cover, cover + int(model.batch)
+    def is_dearer_than(self, other: "Trial", errors: float, share: float = 0.0) -> bool:
+        """By more than so many standard errors, paired, and this share of the cost. For one candidate each."""
+        excess, error = mean_and_error(self.costs - other.costs)
+        return bool(excess > max(errors * error, share * other.cost))
+
+
+def stocked(
+    model: ShopModel, replications: int, opening_range: tuple[Ints | int, Ints | int] | None = None
+) -> ShopModel:
+    """With opening stock spread over a range: by default, roughly from before an order to after it.
+
+    Replications then start at every point of an order cycle, and no candidate gains from where its last order falls.
+    """
+    cover = int(model.mean_lead_days * model.demand.means[:7].mean())
+    least, most = opening_range or (cover, cover + int(model.batch))
+    opening = least + (most - least) * (np.arange(replications)[:, None] + 0.5) / replications
+    return replace(model, opening_stock=np.rint(opening).clip(0, model.capacity))
 
 
 def try_out(
@@ -39,24 +55,20 @@ def try_out(
     candidates: int = 1,
     opening_range: tuple[Ints | int, Ints | int] | None = None,
     rough: bool = False,
+    purpose: Purpose = Purpose.TUNING,
+    total_days: int = TRIAL_DAYS,
 ) -> Trial:
-    """Candidates are items with one id, so all meet the same demand.
-
-    Opening stock is spread over `opening_range`. Replications then start at every point of an order cycle, and no
-    candidate gains from where its last order happens to fall.
-    """
+    """Candidates are items with one id, so all meet the same demand."""
     model: ShopModel = brief.model
     step = max(model.period, 7)
     days = step * int(max(DAYS_IN_YEAR, 12 * model.cycle_days) / step)
-    full = max(TRIAL_DAYS // days, 2 * ROUGH_REPLICATIONS)
+    full = max(total_days // days, 2 * ROUGH_REPLICATIONS)
     replications = ROUGH_REPLICATIONS if rough else full
     lanes = Lanes(np.arange(replications), np.repeat(model.items, candidates))
-    least, most = opening_range or usual_stock(model)
-    opening = least + (most - least) * (lanes.replications[:, None] + 0.5) / replications
     world = World(
-        {"shop": replace(model, opening_stock=np.rint(opening).clip(0, model.capacity))},
+        {"shop": stocked(model, replications, opening_range)},
         lanes,
-        Streams(brief.seed, Purpose.TUNING),
+        Streams(brief.seed, purpose),
         {"ordering": controller(lanes)},
     )
     measured = world.measure(min(model.settling_days, 2 * days), days)
@@ -64,4 +76,4 @@ def try_out(
     for miss, limit in zip(misses, brief.limits, strict=True):
         estimate, error = mean_and_error(contributions(limit.metric, measured))
         miss[:] = np.maximum(limit.excess(estimate) + MARGIN * error * np.sqrt(replications / full), 0)
-    return Trial(measured[COST.name].mean(axis=0), misses)
+    return Trial(measured[COST.name], misses)

@@ -12,7 +12,13 @@ from policysim.sim.metrics import COST, COST_TAIL, Metric
 
 MAX_ROWS_DRAWN = 16
 COLUMNS_PER_TABLE = 3
-FILLS = ((plotting.SKY, ""), (plotting.RED, "////"), (plotting.ORANGE, "...."), (plotting.GREEN, "\\\\\\\\"))
+FILLS = (
+    (plotting.SKY, ""),
+    (plotting.RED, "////"),
+    (plotting.ORANGE, "...."),
+    (plotting.GREEN, "\\\\\\\\"),
+    (plotting.PINK, "xxxx"),
+)
 
 
 def overview_charts(view: CaseView) -> Charts:

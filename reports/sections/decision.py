@@ -75,6 +75,12 @@ def _optimum_text(view: CaseView) -> str:
     if not view.gaps:
         return "The optimum is not known for this case."
     gap = view.gaps[view.baseline]
+    if view.bounded:
+        return (
+            f"The optimum is not known, but it costs at least {'' if gap.exact else 'about '}"
+            f"{money(gap.bound, view.currency)} a day, which is the least long-run cost of {gap.basis}. The distances "
+            "are from that lower bound, so the true ones are smaller."
+        )
     text = f"The optimum, the policy with the least long-run cost, costs {money(gap.optimal_cost, view.currency)} a day"
     text += " on the same draws" + (", ignoring the requirements" if len(view.table("requirements")) else "")
     return text + ("." if gap.exact else ". It was solved in lots, so it is approximate.")
@@ -95,4 +101,4 @@ def gap_text(view: CaseView, policy: str) -> str:
     gap = view.gaps[policy]
     if math.isnan(gap.gap):
         return number(gap.gap)
-    return ("" if gap.exact else "about ") + percent(gap.gap)
+    return ("≤\u00a0" if view.bounded else "" if gap.exact else "about ") + percent(gap.gap)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
@@ -23,6 +24,7 @@ def sections(view: CaseView) -> list[Section]:
     maps = view.table("orders_by_weekday")
     mapped = [name for name in view.drawn() if len(maps) and (maps.policy == name).any()][:MAX_MAPS]
     charts = [_stock_paths(view), _orders(view), *(_weekday_map(name, maps[maps.policy == name]) for name in mapped)]
+    charts += [_year(view)] if len(view.table("stock_by_week")) else []
     behaviour = Section("How the policies behave", [Charts(charts)])
     return [behaviour, _demand_fit(view)] if len(view.table("demand_candidates")) else [behaviour]
 
@@ -41,6 +43,9 @@ def _stock_paths(view: CaseView) -> Chart:
             axes.plot(times.ravel(), stock.ravel(), color=looks[name]["color"], linewidth=1.2)
             ran_out = (path.demand > path.sales).to_numpy()
             axes.plot(times[ran_out, -1], stock[ran_out, -1], "x", color=plotting.RED, markersize=5)
+            if "waste" in path:
+                wasted = (path.waste > 0).to_numpy()
+                axes.plot(times[wasted, -1], stock[wasted, -1], "o", color="black", markersize=3, mfc="none")
             axes.set_title(short(name, 40), pad=2)
             label_axes(axes, "", "", whole="xy")
             axes.locator_params(axis="y", nbins=3)
@@ -49,9 +54,26 @@ def _stock_paths(view: CaseView) -> Chart:
         figure.supylabel("Stock (units)", fontsize="medium")
 
     caption = "Replication 0, with the same customers for each policy. Crosses mark days with unmet demand."
+    caption += " Circles mark waste." * bool("waste" in paths and paths.waste.any())
     backordered = (paths.closing_stock < 0).any()
     caption += " Stock below 0 is backorders." * bool(backordered) + view.left_out(MAX_PATHS)
     return chart("A sample stock path", caption, draw, 3.0)
+
+
+def _year(view: CaseView) -> Chart:
+    def draw(figure: Figure) -> None:
+        axes, weeks = figure.subplots(), view.table("stock_by_week")
+        shared = weeks[weeks.policy == view.baseline]
+        handles: dict[str, Artist] = {
+            "Daily demand": axes.fill_between(shared.week, shared.demand, color="#dddddd", linewidth=0)
+        }
+        for name, look in plotting.styles(view).items():
+            own = weeks[weeks.policy == name]
+            (handles[name],) = axes.plot(own.week, own.net_stock, color=look["color"], linestyle=look["linestyle"])
+        label_axes(axes, "Time after the warm-up (weeks)", "Stock at 18:00 (units)", whole="x")
+        legend(figure, handles)
+
+    return chart("Through the year", "The mean of each week, over many runs." + view.left_out(), draw, 2.7)
 
 
 def _orders(view: CaseView) -> Chart:
@@ -146,4 +168,4 @@ def _history(view: CaseView) -> Chart:
         label_axes(axes, None, "Demand (units per day)", whole="y")
         legend(figure, {"Each day": days, "Four-week mean": recent})
 
-    return chart("The history", "The simulation has no trend or season.", draw, 2.3)
+    return chart("The history", "The fit has no trend or season.", draw, 2.3)

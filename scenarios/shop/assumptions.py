@@ -62,7 +62,7 @@ def misinformation(shop: ShopParameters, told: ShopParameters, demand: str | Non
 
 def _calendar(shop: ShopParameters) -> dict[str, str]:
     closed = [day for day in WEEKDAYS if day in shop.closed_weekdays] + sorted(set(map(str, shop.closed_dates)))
-    nights = [day for day in WEEKDAYS if day in (shop.order_weekdays or [])]
+    nights: list[str] = [day for day in WEEKDAYS if day in (shop.order_weekdays or [])]
     weights = np.array(shop.season) / (np.mean(shop.season) if shop.season else 1)
     season = ", ".join(number(weight, 2) for weight in weights)
     promotions = [
@@ -75,7 +75,7 @@ def _calendar(shop: ShopParameters) -> dict[str, str]:
         "Season": season
         and f"Demand relative to the year's mean, by {'month' if len(weights) == 12 else 'week'}: {season}",
         "Promotions": _some(promotions),
-        "Closed": _some(closed) + ": no customers or deliveries" * bool(closed),
+        "Closed": _some(closed) + ": no deliveries, and no customers, whatever the demand above" * bool(closed),
         "Order nights": joined(nights) or "Every open day's evening" * bool(closed),
         "Calendar": f"A year of 52 weeks that repeats. Runs start, with any warm-up, in {start}" * yearly,
     }

@@ -8,9 +8,14 @@ from policysim.scenarios.study.cases import ResolvedCase
 from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.tasks import Contender
 from policysim.scenarios.study.wording import joined, number, percent
+from policysim.sim.clock import DAYS_IN_YEAR
 from policysim.sim.metrics import COST
-from policysim.sim.shop.model import ShopModel
+from policysim.sim.shop.model import UNLIMITED, ShopModel
 
+PART_YEAR = (
+    "The measured days are not whole years of 364 days, so they weigh the seasons unevenly, and the yearly figures do "
+    "not stand for a year."
+)
 FEW_ORDERS = 15
 FEW_STOCKOUTS = 30  # over all the replications
 NOTICEABLE = 0.01  # of the cost
@@ -24,7 +29,12 @@ def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contend
     for policy, contender in contenders.items():
         for text in _doubts(case, judged, contender):
             named[text].append(f'"{policy}"')
-    return [text.format(joined(policies)) for text, policies in named.items()]
+    return [PART_YEAR] * _part_year(case) + [text.format(joined(policies)) for text, policies in named.items()]
+
+
+def _part_year(case: ResolvedCase) -> bool:
+    odd_days = min(case.days % DAYS_IN_YEAR, -case.days % DAYS_IN_YEAR)
+    return case.models["shop"].period == DAYS_IN_YEAR and odd_days > case.days / 100
 
 
 def _doubts(case: ResolvedCase, judged: Judgement, contender: Contender) -> Iterator[str]:
@@ -32,9 +42,11 @@ def _doubts(case: ResolvedCase, judged: Judgement, contender: Contender) -> Iter
     model: ShopModel = case.models["shop"]
     estimates, plan = judged.estimates[contender.name], contender.controllers["ordering"][1]
     mean = {name: estimate.mean for name, estimate in estimates.items()}
-    cost, exact = estimates[COST.name], plan.settings.get("cost_per_day") if plan.exact else None
+    cost, told_the_truth = estimates[COST.name], case.stages["shop"].assumed is model
+    exact = plan.settings.get("cost_per_day") if plan.exact and told_the_truth else None
     orders = mean["orders_per_day"] * case.days
     gained = mean["units_ordered_per_day"] - mean["demand_per_day" if model.backorders else "served_per_day"]
+    gained -= mean["wasted_per_day"]
     one_order = mean["units_ordered_per_day"] * case.days / orders if orders else 0
 
     if "quantity" in plan.settings and model.drifts_on(plan.settings["quantity"]):
@@ -44,12 +56,16 @@ def _doubts(case: ResolvedCase, judged: Judgement, contender: Contender) -> Iter
             f"Fewer than {FEW_ORDERS} orders fall in the measured days for {{}}, so the cost depends on where the run "
             "starts and ends. Raise run.days."
         )
-    elif abs(gained) * case.days > 1.5 * one_order + 1:
+    elif abs(gained) * case.days > 1.5 * one_order + 1 and not _part_year(case):
         yield (
             "Stock had not settled for {}: it was still rising or falling over the measured days, so a longer "
             "warm-up or run would give another cost."
         )
-    elif exact and abs(cost.mean - exact) > 2 * cost.half_width + max(judged.margin, 0.002 * exact):
+    elif (
+        exact
+        and not _part_year(case)
+        and abs(cost.mean - exact) > 2 * cost.half_width + max(judged.margin, 0.002 * exact)
+    ):
         yield (
             f"In the long run {{}} costs exactly {number(exact)} a day, not {number(cost.mean)}. These runs are too "
             "short or too few to show the long run."
@@ -64,4 +80,9 @@ def _doubts(case: ResolvedCase, judged: Judgement, contender: Contender) -> Iter
             "may be well above the interval. Raise run.replications."
         )
     if mean["orders_cut_per_day"] >= 0.001:
-        yield f"The capacity cut the orders of {{}} on {percent(mean['orders_cut_per_day'])} of nights."
+        limit = (
+            "The capacity"
+            if model.orders_freely
+            else "The supplier's terms" + " or the capacity" * (model.capacity != UNLIMITED)
+        )
+        yield f"{limit} cut the orders of {{}} on {percent(mean['orders_cut_per_day'])} of nights."

@@ -6,18 +6,17 @@ import numpy as np
 import pandas as pd
 
 from policysim.scenarios.stages import STAGES
-from policysim.scenarios.study import statistics
+from policysim.scenarios.study import yardsticks
 from policysim.scenarios.study.cases import ResolvedCase
 from policysim.scenarios.study.findings import Tables
 from policysim.scenarios.study.judgement import Judgement
-from policysim.scenarios.study.runner import Entry, evaluate, prepare
 from policysim.scenarios.study.tasks import Contender
 from policysim.scenarios.study.workers import Workers
-from policysim.sim.arrays import Floats
 from policysim.sim.metrics import COST
 
 ILLUSTRATED_CASES = 3  # a longer sweep illustrates its first case alone
 CURVE_POINTS = 201
+WATCHED_REPLICATIONS, WATCHED_DAYS, WINDOWS = 1000, 1100, 28
 
 
 def gather(
@@ -27,6 +26,8 @@ def gather(
     for index in range(len(cases) if len(cases) <= ILLUSTRATED_CASES else 1):
         case = cases[index]
         found = [("cost_distribution", _cost_distribution(judged[index]))]
+        if any(plan.origin == "learning" for contender in contenders[index].values() for plan in contender.plans):
+            found.append(("cost_over_time", _cost_over_time(contenders[index], case.case.run.replications)))
         for name, stage in case.stages.items():
             found += stage.evidence.items()
             for policy, contender in contenders[index].items():
@@ -35,7 +36,7 @@ def gather(
         for title, table in found:
             parts[title].append(table.assign(case=case.case.label))
     tables = {title: pd.concat(pieces, ignore_index=True) for title, pieces in parts.items()}
-    return tables | {"optimum": _distances(cases, contenders, judged, workers)}
+    return tables | _training(contenders) | yardsticks.measure(cases, contenders, judged, workers)
 
 
 def _cost_distribution(judged: Judgement) -> pd.DataFrame:
@@ -46,34 +47,32 @@ def _cost_distribution(judged: Judgement) -> pd.DataFrame:
     )
 
 
-def _distances(
-    cases: list[ResolvedCase], contenders: list[dict[str, Contender]], judged: list[Judgement], workers: Workers
-) -> pd.DataFrame:
-    """Each policy's cost above the optimum's, on the same replications. A listed policy serves if it is the optimum."""
-    best: dict[str, tuple[Contender, Floats]] = {}
-    unlisted: list[Entry] = []
-    for resolved, listed, judgement in zip(cases, contenders, judged, strict=True):
-        (stage,) = resolved.stages
-        found = STAGES[stage].part("evidence").optimum(resolved, listed)
-        if isinstance(found, str):
-            best[resolved.case.label] = listed[found], judgement.columns[found][COST.name]
-        elif found is not None:
-            unlisted.append((resolved, "the optimum", found))
-    replications = {resolved.case.label: resolved.case.run.replications for resolved in cases}
-    solved = prepare(unlisted, workers, optional=True)
-    counts = [replications[contender.case_label] for contender in solved]
-    (costs,) = evaluate(solved, counts, [COST.name], workers)
-    for contender, part in zip(solved, np.split(costs, np.cumsum(counts, dtype=int)), strict=False):
-        best[contender.case_label] = contender, part
+def _cost_over_time(contenders: dict[str, Contender], replications: int) -> pd.DataFrame:
+    """From the very first day, for policies that learn as they trade and those that they are set against."""
+    parts = []
+    for policy, contender in contenders.items():
+        whole_run = min(contender.warmup_days + contender.days, WATCHED_DAYS)
+        window = 7 * max(round(whole_run / 7 / WINDOWS), 1)
+        days = np.arange(window, whole_run + 1, window)
+        with contender.world(range(min(replications, WATCHED_REPLICATIONS))) as world:
+            costs = [world.measure(0, window)[COST.name].sum(axis=1).mean() for _ in days]
+        parts.append(pd.DataFrame({"policy": policy, "day": days, "cost": costs}))
+    return pd.concat(parts)
 
-    rows = []
-    for judgement in judged:
-        case = judgement.case
-        if case.label not in best:
-            continue
-        contender, reference = best[case.label]
-        exact = all(plan.exact for _, plan in contender.controllers.values())
-        for policy, columns in judgement.columns.items():
-            gap = statistics.excess_share(columns[COST.name], reference, case.run.confidence)
-            rows.append((case.label, policy, reference.mean(), exact, *gap))
-    return pd.DataFrame(rows, columns=["case", "policy", "optimal_cost", "exact", "gap", "low", "high"])
+
+def _training(contenders: list[dict[str, Contender]]) -> Tables:
+    times, curves = [], []
+    for case in contenders:
+        for policy, contender in case.items():
+            plans = [plan for plan in contender.plans if plan.origin != "given"]
+            points = [(contender.case_label, policy, *point) for plan in plans for point in plan.curve]
+            if plans:
+                days = sum(plan.curve[-1][0] for plan in plans if plan.curve)
+                times.append(
+                    (contender.case_label, policy, sum(plan.seconds for plan in plans), days, contender.converged)
+                )
+            curves += points
+    return {
+        "training": pd.DataFrame(times, columns=["case", "policy", "seconds", "simulated_days", "converged"]),
+        "learning_curves": pd.DataFrame(curves, columns=["case", "policy", "simulated_days", "cost"]),
+    }

@@ -141,9 +141,8 @@ def _doubts(judged: Judgement, chosen: str | None, baseline_origin: str) -> list
     elif run.replications < FEW_REPLICATIONS:
         remarks.append(f"With only {run.replications} replications, the intervals are rough.")
     if baseline_origin != "given" and judged.challengers:
-        remarks.append(
-            f'The baseline, "{judged.case.baseline}", was itself {baseline_origin}: it is not a rule in use.'
-        )
+        made = "learns as it trades" if baseline_origin == "learning" else f"was itself {baseline_origin}"
+        remarks.append(f'The baseline, "{judged.case.baseline}", {made}: it is not a rule in use.')
     return remarks
 
 

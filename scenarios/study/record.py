@@ -12,6 +12,7 @@ from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.keys import digest, versions
 from policysim.scenarios.study.recommendation import Recommendation, recommend
 from policysim.scenarios.study.tasks import Contender
+from policysim.scenarios.study.wording import joined
 
 
 def contents(study: Study) -> dict[str, int]:
@@ -57,6 +58,11 @@ def _case_record(resolved: ResolvedCase, judged: Judgement, contenders: dict[str
     caveats = [caveat for stage in stages.values() for caveat in stage.caveats]
     for name in stages:
         caveats += STAGES[name].part("caveats").caveats(resolved, judged, contenders)
+    unsettled = [f'"{name}"' for name, contender in contenders.items() if not contender.converged]
+    if unsettled:
+        caveats.append(
+            f"Training did not converge for {joined(unsettled)}, so a higher `effort` may find a cheaper policy."
+        )
     return {
         "baseline": case.baseline,
         "run": case.run.model_dump() | {"days": resolved.days, "warmup_days": resolved.warmup_days},
@@ -69,10 +75,11 @@ def _case_record(resolved: ResolvedCase, judged: Judgement, contenders: dict[str
 
 
 def _policy_record(contender: Contender) -> dict[str, Any]:
-    plans = [plan for _, plan in contender.controllers.values()]
+    plans = contender.plans
     return {
         "description": "; ".join(plan.description for plan in plans),
         "origin": next((plan.origin for plan in plans if plan.origin != "given"), "given"),
+        "converged": contender.converged,
         "notes": [note for plan in plans for note in plan.notes],
         "controllers": {
             decision: assignment.options.model_dump() | plan.settings

@@ -23,7 +23,7 @@ def prepare(entries: Sequence[Entry], workers: Workers, optional: bool = False) 
         for _, name, policy in entries
         for decision, assignment in policy.items()
     }
-    results = workers.run("Tuning and solving", list(tasks.values()))
+    results = workers.run("Tuning, solving and training", list(tasks.values()))
     plans = {task.assignment.key: unpacked(arrays) for task, arrays in results if arrays}
     return [
         Contender.of(case, name, policy, plans)

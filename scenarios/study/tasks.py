@@ -1,6 +1,7 @@
 """The two pure tasks of a study. Each carries all of its inputs, and returns plain arrays."""
 
 import json
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -27,7 +28,7 @@ BLOCK_BYTES = 64_000_000
 
 @dataclass(frozen=True)
 class Prepare:
-    """Solve or tune one controller."""
+    """Solve, tune or train one controller."""
 
     assignment: Assignment
     place: str  # for messages
@@ -38,7 +39,7 @@ class Prepare:
         return digest(self.assignment.key, self.optional)
 
     def __call__(self) -> Arrays:
-        options = self.assignment.options
+        options, started = self.assignment.options, time.thread_time()
         try:
             with blaming(self.place):
                 plan = implementation(options).prepare(options, self.assignment.brief)
@@ -46,7 +47,8 @@ class Prepare:
             if self.optional:
                 return {}
             raise
-        return {**plan.arrays, "plan.json": np.array(json.dumps(vars(replace(plan, arrays={}))))}
+        fields = vars(replace(plan, arrays={}, seconds=time.thread_time() - started))
+        return {**plan.arrays, "plan.json": np.array(json.dumps(fields))}
 
 
 def unpacked(arrays: Arrays) -> Plan:
@@ -75,6 +77,14 @@ class Contender:
     def key(self) -> str:
         assignments = {decision: assignment.key for decision, (assignment, _) in self.controllers.items()}
         return digest(self.name, self.models, assignments, self.seed, self.warmup_days, self.days)
+
+    @property
+    def plans(self) -> list[Plan]:
+        return [plan for _, plan in self.controllers.values()]
+
+    @property
+    def converged(self) -> bool:
+        return all(plan.converged for plan in self.plans)
 
     @contextmanager
     def world(self, replications: range) -> Iterator[World]:

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from policysim.sim.arrays import Floats
+from policysim.sim.arrays import Array, Floats
 from policysim.sim.clock import DAYS_IN_YEAR, WEEKDAYS
 from policysim.sim.errors import InputError
 from policysim.sim.shop.parameters import ShopParameters
@@ -76,7 +76,7 @@ def demand_factors(shop: ShopParameters) -> Floats:
     return shortest(factors)
 
 
-def shortest(pattern: Floats) -> Floats:
+def shortest(pattern: Array) -> Array:
     """A year's pattern as one day's or one week's, if that is all there is to it."""
     period = next(
         days for days in (1, 7, len(pattern)) if np.array_equal(pattern, np.resize(pattern[:days], len(pattern)))

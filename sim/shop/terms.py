@@ -5,11 +5,12 @@ import numpy as np
 from policysim.sim.arrays import Ints
 from policysim.sim.lanes import Lanes
 from policysim.sim.shop.model import ShopModel
+from policysim.sim.shop.observation import ShopView
 
 
 class OrderTerms:
     def __init__(self, model: ShopModel, lanes: Lanes) -> None:
-        self._calendar = model.calendar
+        self._calendar, self._capacity = model.calendar, lanes.spread(model.capacity)
         self._any_size = bool(np.all(model.smallest_order == 1))
         self.binding = not model.orders_freely
         if not self._any_size:
@@ -26,3 +27,8 @@ class OrderTerms:
         if self._any_size:
             return self.round_down(day, units)
         return self.round_down(day, np.maximum(units + self._pack - 1, self._smallest) * (units > 0))
+
+    def fit(self, view: ShopView, wanted: Ints) -> Ints:
+        """Rounded up to what the supplier takes, then down to what there is room for."""
+        allowed = self.round_up(view.day, np.maximum(wanted, 0))
+        return self.round_down(view.day, np.minimum(allowed, view.room(self._capacity)))

@@ -46,6 +46,21 @@ class Results:
         return self.findings.evidence["optimum"]
 
     @property
+    def lower_bound(self) -> pd.DataFrame:
+        """The same against a lower bound, whose `basis` is stated, in the other cases."""
+        return self.findings.evidence.get("lower_bound", pd.DataFrame())
+
+    @property
+    def training(self) -> pd.DataFrame:
+        """case, policy, seconds, simulated_days, converged"""
+        return self.findings.evidence.get("training", pd.DataFrame())
+
+    @property
+    def learning_curves(self) -> pd.DataFrame:
+        """case, policy, simulated_days, cost"""
+        return self.findings.evidence.get("learning_curves", pd.DataFrame())
+
+    @property
     def record(self) -> dict[str, Any]:
         """The content of run.json."""
         return self.findings.record

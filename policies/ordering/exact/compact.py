@@ -1,5 +1,7 @@
 """Solve a shop whose fixed lead time and lasting stock allow a compact state, and act on the solution."""
 
+import math
+
 import numpy as np
 
 from policysim.policies import bellman
@@ -18,8 +20,8 @@ from policysim.sim.shop.terms import OrderTerms
 __all__ = ["check", "controller", "lookup_table", "solve_shop"]
 
 WIDENINGS = 8
-HURRIED_LOAD = 0.01
-HURRIED_WORK = 0.5  # sweeps x load: a few seconds
+BRIEF_LOAD = 0.01
+BRIEF_WORK = 0.5  # sweeps x load: a few seconds
 
 
 def check(model: ShopModel, options: DP) -> None:
@@ -33,11 +35,11 @@ def solve_shop(model: ShopModel, options: DP) -> Solved:
     space = sizing.first_space(model, options.discount)
     for _ in range(WIDENINGS):
         iterative = space.sizes()[0] > bellman.DIRECT_STATES
-        hurried_load = HURRIED_LOAD if iterative else sizing.QUICK
-        sizing.refuse_if_too_large(model, space, hurried_load if options.hurried else 1)
+        sizing.refuse_if_too_large(model, space, min(options.patience * (BRIEF_LOAD if iterative else sizing.QUICK), 1))
         problem = space.problem(model, options.discount)
-        if options.hurried and iterative:
-            solution = bellman.solve(problem, "value_iteration", int(HURRIED_WORK / sizing.load(model, space)))
+        if iterative and options.patience < math.inf:
+            sweeps = int(options.patience * BRIEF_WORK / sizing.load(model, space))
+            solution = bellman.solve(problem, "value_iteration", sweeps)
         else:
             solution = bellman.solve(problem, options.method)
         wider = sizing.widened(model, space, solution, space.floor_binds(problem, solution))
@@ -53,12 +55,12 @@ def controller(model: ShopModel, lanes: Lanes, lot: int, bounds: Bounds, capped:
     if not terms.binding and (model.capacity == UNLIMITED or lot == 1):
         return look_up
     slack = lot // 2 * (model.pack_size > 1)  # so that rounding the position to lots does not add a pack
-    return lambda view: sizing.fitted(terms, view, look_up(view) - slack, model)
+    return lambda view: terms.fit(view, look_up(view) - slack)
 
 
 def _lot(model: ShopModel, options: DP) -> int:
     def load(coarse: ShopModel) -> float:
-        return sizing.load(coarse, sizing.first_space(coarse, options.discount))
+        return sizing.load(coarse, sizing.first_space(coarse, options.discount)) / min(options.patience, 1)
 
     return options.lot or sizing.choose_lot(model, load)
 

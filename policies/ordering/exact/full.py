@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from policysim.policies import bellman
+from policysim.policies.ordering.columns import evening_columns, monday_first
 from policysim.policies.ordering.exact import sizing
 from policysim.policies.ordering.exact.full_problem import FullProblem, due_chances, kind_of_day
 from policysim.policies.ordering.exact.full_states import FullStates
-from policysim.policies.ordering.exact.spaces import Bounds, Solved, evening_columns, monday_first
+from policysim.policies.ordering.exact.spaces import Bounds, Solved
 from policysim.policies.ordering.options import DP
 from policysim.sim.arrays import Array, Ints
 from policysim.sim.decisions import Controller
@@ -23,7 +24,7 @@ from policysim.sim.shop.terms import OrderTerms
 MAX_PAIRS = 10_000_000  # times the ways in which deliveries can fall, over the different days
 MAX_OUTCOMES = 60_000_000
 MAX_SLOTS = 40
-HURRIED_LOAD = 0.1
+BRIEF_LOAD = 0.1  # a few seconds
 RARE = 1e-6  # share of days on which a bound of ours may get in the way
 WIDENINGS = 8
 
@@ -48,7 +49,7 @@ def solve_shop(model: ShopModel, options: DP) -> Solved:
     states = _states(sizing.in_lots(model, lot), options)
     for _ in range(WIDENINGS):
         problem = FullProblem(states, options.discount)
-        sweeps = int(50 / _load(states)) if options.hurried else bellman.MAX_SWEEPS
+        sweeps = int(min(options.patience * 50 / _load(states), bellman.MAX_SWEEPS))
         solution = bellman.solve(problem, options.method, sweeps)
         wider = _widened(problem, solution.actions)
         if wider == states.bounds:
@@ -72,7 +73,7 @@ def controller(model: ShopModel, lanes: Lanes, lot: int, bounds: Bounds, capped:
         wanted = np.where(place >= 0, orders[view.day % len(orders)][place] * lot, 0)
         if lot > 1 and model.pack_size == 1 and not 0 < model.shelf_life_days <= model.lead_days:
             wanted = np.where(wanted > 0, wanted + states.positions(slots) * lot - view.state.position, 0)
-        return sizing.fitted(terms, view, wanted, model)
+        return terms.fit(view, wanted)
 
     return decide
 
@@ -97,7 +98,11 @@ def lookup_table(solved: Solved, model: ShopModel, discount: float) -> dict[str,
 
 
 def _lot(model: ShopModel, options: DP) -> int:
-    return options.lot or sizing.choose_lot(model, lambda coarse: _load(FullStates(coarse, _first_bounds(coarse))))
+    def load(coarse: ShopModel) -> float:
+        # This solver's limits take less time to reach, so the same share of them is quicker.
+        return _load(FullStates(coarse, _first_bounds(coarse))) / min(options.patience, 1) * sizing.QUICK / BRIEF_LOAD
+
+    return options.lot or sizing.choose_lot(model, load)
 
 
 def _first_bounds(model: ShopModel) -> Bounds:
@@ -119,7 +124,7 @@ def _first_bounds(model: ShopModel) -> Bounds:
 
 def _states(model: ShopModel, options: DP, bounds: Bounds | None = None) -> FullStates:
     states = FullStates(model, bounds or _first_bounds(model))
-    if _load(states) > (HURRIED_LOAD if options.hurried else 1):
+    if _load(states) > min(options.patience * BRIEF_LOAD, 1):
         count = sum(states.count(tonight)[0] for tonight in range(model.period)) if _countable(states) else math.inf
         raise BadKey(
             "kind",
@@ -149,7 +154,8 @@ def _load(states: FullStates) -> float:
         own_pairs *= 2 ** sum(chance < 1 for chance in due_chances(model, tonight).values())
         shelves = own_pairs if model.shelf_life_days else min(own_pairs, states.count(tonight + 1)[0])
         demands = min(
-            np.count_nonzero(model.demand.on(tonight + 1) > 1e-15), states.bounds.top / 2 - states.bounds.lowest + 2
+            float(np.count_nonzero(model.demand.on(tonight + 1) > 1e-15)),
+            states.bounds.top / 2 - states.bounds.lowest + 2,
         )
         pairs, outcomes, most = pairs + own_pairs, outcomes + shelves * demands, max(most, count)
     return max(pairs / MAX_PAIRS, outcomes / MAX_OUTCOMES, most * model.period / sizing.MAX_STATES)
@@ -170,7 +176,7 @@ def _widened(problem: FullProblem, actions: Ints) -> Bounds:
             possible & too_high,
             possible & ~too_high & (more > bounds.largest_order),
         )
-    if not model.demand.mean or bellman.long_run_share(problem, actions, pressed.any(axis=0)) <= RARE:
+    if not model.demand.mean or bellman.long_run_share(problem, actions, pressed.max(axis=0)) <= RARE:
         return bounds
     floor, top, largest = (part.any() and bellman.long_run_share(problem, actions, part) > RARE / 3 for part in pressed)
     wider = Bounds(

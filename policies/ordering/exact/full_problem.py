@@ -108,17 +108,16 @@ class FullProblem:
         phases, ledger = _phases(replace(model, unit_cost=0.0), state)  # goods are paid for on order here
         phases.sell(demand)
         phases.discard(day)
-        cost = sum(ledger.costs().values())
-        ledger.clear()
+        cost = ledger.settle()
         phases.count_stock()
-        cost += self.discount * sum(ledger.costs().values())
+        cost += self.discount * ledger.settle()
         slots = states.slots_of(ShopView(state, day))
         forgiven = np.maximum(slots[0] + states.bounds.lowest, 0)
         slots[0] -= forgiven
         following = states.locate(day, slots)
         if (outside := np.flatnonzero(following < 0)).size:  # forgiving backorders can lift a position past the top
             following[outside] = states.locate(day, np.vstack([slots[:-1, outside], 0 * outside])).clip(0)
-        return np.ravel(cost) + self.discount * model.unit_cost * forgiven, following
+        return cost + self.discount * model.unit_cost * forgiven, following
 
 
 def due_chances(model: ShopModel, tonight: int) -> dict[int, float]:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from policysim.policies.ordering.columns import full_state_names
 from policysim.policies.ordering.exact.spaces import Bounds
 from policysim.policies.ordering.exact.tuples import ragged
 from policysim.sim.arrays import Floats, Ints
@@ -114,10 +115,7 @@ class FullStates:
 
     def columns(self, slots: Ints) -> dict[str, Ints]:
         """The slots, as a planner would read them."""
-        stock = [f"last_{left}_day{'s' * (left > 1)}" for left in range(1, self.ages + 1)]
-        orders = [f"ordered_{age}_day{'s' * (age > 1)}_ago" for age in range(self.nights, 0, -1)]
-        names = ["backorders", *(stock if self.model.shelf_life_days else ["on_hand"]), *orders]
-        return dict(list(zip(names, slots, strict=True))[not self.model.backorders :])
+        return dict(zip(full_state_names(self.model, self.ages), slots[1 - self.model.backorders :], strict=True))
 
     @staticmethod
     def positions(slots: Ints) -> Ints:

@@ -10,12 +10,9 @@ from policysim.policies.bellman import Solution
 from policysim.policies.ordering.exact.grid import GridSpace
 from policysim.policies.ordering.exact.lost_sales import LostSalesSpace
 from policysim.policies.ordering.exact.spaces import Bounds, Space
-from policysim.sim.arrays import Ints
 from policysim.sim.schema import BadKey
 from policysim.sim.shop.model import UNLIMITED, ShopModel
-from policysim.sim.shop.observation import ShopView
 from policysim.sim.shop.outcomes import NEGLIGIBLE
-from policysim.sim.shop.terms import OrderTerms
 
 # Each over all the days of a weekly or yearly pattern.
 MAX_STATES = 25_000_000
@@ -43,12 +40,6 @@ def in_lots(model: ShopModel, lot: int) -> ShopModel:
         minimum_order=-(-model.minimum_order // lot),
         capacity=UNLIMITED if model.capacity == UNLIMITED else -(-model.capacity // lot),  # orders are cut to fit later
     )
-
-
-def fitted(terms: OrderTerms, view: ShopView, wanted: Ints, model: ShopModel) -> Ints:
-    """An order from a table in lots, or for a state beyond the table, as one that can be placed."""
-    allowed = terms.round_up(view.day, np.maximum(wanted, 0))
-    return terms.round_down(view.day, np.minimum(allowed, view.room(model.capacity)))
 
 
 def choose_lot(model: ShopModel, load_of: Callable[[ShopModel], float]) -> int:

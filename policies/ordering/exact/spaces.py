@@ -7,8 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from policysim.policies.bellman import Problem, Solution
-from policysim.sim.arrays import Array, Floats, Ints
-from policysim.sim.clock import WEEKDAYS
+from policysim.sim.arrays import Floats, Ints
 from policysim.sim.lanes import Lanes
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.terms import OrderTerms
@@ -74,18 +73,6 @@ def nights_charged(model: ShopModel, day: int, discount: float) -> float:
     return nights_unchanged(model, day, discount) * model.calendar.is_open(day)
 
 
-def monday_first(period: int) -> list[int]:
-    """The phases, from the evening of day 1."""
-    return [(day + 1) % period for day in range(period)]
-
-
-def evening_columns(phases: Ints, period: int) -> dict[str, Array]:
-    """The columns of a look-up table that say which evening a row is for."""
-    days = (phases - 1) % period
-    columns = {"week_of_run": days // 7 + 1, "weekday": np.array(WEEKDAYS)[days % 7]}
-    return dict(list(columns.items())[2 - (period > 1) - (period > 7) :])
-
-
 def leftover_rows(leftover: csr_array, shelves: Ints) -> tuple[csr_array, Ints]:
     """The leftover distribution of each state's shelf, and the state that each stored entry belongs to."""
     rows = leftover[shelves]
@@ -94,7 +81,3 @@ def leftover_rows(leftover: csr_array, shelves: Ints) -> tuple[csr_array, Ints]:
 
 def transitions(rows: csr_array, next_states: Ints) -> csr_array:
     return csr_array((rows.data, next_states, rows.indptr), shape=(rows.shape[0], rows.shape[0]))
-
-
-def due_columns(pipeline: Ints, first_day: int) -> dict[str, Ints]:
-    return {f"due_in_{day}_day{'s' * (day > 1)}": due for day, due in enumerate(pipeline, first_day)}

@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from policysim.policies.ordering.columns import evening_columns, monday_first
 from policysim.policies.ordering.exact.sizing import space_for
 from policysim.policies.ordering.exact.spaces import (
     Solved,
-    evening_columns,
-    monday_first,
     nights_charged,
     nights_unchanged,
 )

@@ -1,0 +1,1 @@
+"""Approximate dynamic programming for the shop: the parts of the `adp` controller."""

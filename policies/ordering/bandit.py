@@ -1,0 +1,103 @@
+"""The `bandit` controller: it is not told the demand rate, and learns it while trading."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from policysim.policies.ordering.censored import arms
+from policysim.policies.ordering.censored.belief import RateBelief
+from policysim.policies.ordering.options import Bandit
+from policysim.policies.ordering.pricing import IGNORES_LIMITS
+from policysim.policies.ordering.solvable import check_solvable
+from policysim.policies.plans import Brief, Plan
+from policysim.sim.arrays import Array, Ints
+from policysim.sim.decisions import Controller
+from policysim.sim.errors import InputError
+from policysim.sim.lanes import Lanes
+from policysim.sim.schema import BadKey
+from policysim.sim.shop.model import ONE_ITEM, ShopModel
+from policysim.sim.shop.observation import ShopView
+from policysim.sim.shop.terms import OrderTerms
+from policysim.sim.streams import Stream
+
+FEATURES = ONE_ITEM
+
+
+def check(options: Bandit, brief: Brief) -> None:
+    model: ShopModel = brief.model
+    if model.demand.dispersion is None:
+        raise BadKey(
+            "kind",
+            "bandit cannot handle demand given as a table, which has no rate to learn. Use a poisson, geometric or "
+            "negative_binomial demand; for a history, set its `family`.",
+        )
+    if not model.demand.mean:
+        raise BadKey("kind", "bandit needs some demand to start from. Give the demand a mean above 0.")
+    check_solvable(_as_guessed(options, model))
+
+
+def prepare(options: Bandit, brief: Brief) -> Plan:
+    model = _as_guessed(options, brief.model)
+    arrays, tuned_from = arms.build(replace(brief, model=model))
+    guess = _per_open_day(model)
+    description = (
+        f"Learn the demand rate from sales, from a first guess of {_rounded(guess, 4)} a day, and order for it"
+    )
+    if options.memory_days:
+        description += f", forgetting over about {options.memory_days:,g} days"
+    notes = [IGNORES_LIMITS] * bool(brief.limits)
+    if math.isfinite(tuned_from):
+        where = (
+            "At every rate"
+            if tuned_from == arrays["rates"][0]
+            else f"From about {_rounded(tuned_from * guess, 2)} a day"
+        )
+        notes.append(f"{where} it follows a tuned rule, the same on every day, since exact solving would be slow.")
+    return Plan(description, "learning", {"guess": guess}, arrays, notes)
+
+
+def start(options: Bandit, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+    return Trader(options, _as_guessed(options, brief.model), plan, lanes)
+
+
+def tabulate(options: Bandit, brief: Brief) -> tuple[Plan, dict[str, Array]]:
+    raise InputError("bandit orders by what it has learned so far, so it has no look-up table. Solve dp or adp.")
+
+
+def _rounded(value: float, digits: int) -> str:
+    return f"{float(f'{value:.{digits}g}'):,.12g}"
+
+
+def _per_open_day(model: ShopModel) -> float:
+    return model.demand.mean / float(np.mean(model.calendar.open_days))
+
+
+def _as_guessed(options: Bandit, model: ShopModel) -> ShopModel:
+    return arms.at_rate(model, options.guess / _per_open_day(model)) if options.guess else model
+
+
+class Trader:
+    """It orders for the mean of its belief. Only an empty shelf teaches nothing, so only there is it optimistic."""
+
+    def __init__(self, options: Bandit, model: ShopModel, plan: Plan, lanes: Lanes) -> None:
+        self._model, self._arms, self._terms = model, arms.Arms(model, plan.arrays), OrderTerms(model, lanes)
+        self.belief = RateBelief(lanes.size, model.demand.dispersion or 0.0, options.memory_days)
+        self._position: Ints | None = None  # after last night's order
+
+    def __call__(self, view: ShopView) -> Ints:
+        if self._position is not None:
+            self._learn(view, self._position - view.state.position)
+        rates, least = self.belief.mean, self._arms.least_worth_stocking
+        if least:
+            rates = np.where(self.belief.optimistic >= least, np.maximum(rates, least), rates)
+        order = self._terms.fit(view, self._arms.order(view, rates))
+        self._position = view.state.position + order
+        return order
+
+    def _learn(self, view: ShopView, gone: Ints) -> None:
+        """`gone` is what was sold, backordered or thrown away today."""
+        state, demand = view.state, self._model.demand
+        sold_out = (state.net_stock == 0) & (gone == state.sales) & (not self._model.backorders)
+        units = np.where(state.net_stock < 0, gone, state.sales)
+        self.belief.observe(demand.means[demand.phases(view.day, 1)].item(), units, sold_out)

@@ -1,0 +1,1 @@
+"""Learning the rate of demand while trading: the parts of the `bandit` controller."""

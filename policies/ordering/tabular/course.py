@@ -1,0 +1,69 @@
+"""A course of training for a table: many shops trade side by side, and the table is tried after each round."""
+
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from policysim.policies.ordering.pricing import IGNORES_LIMITS
+from policysim.policies.ordering.tabular.layout import Layout
+from policysim.policies.ordering.trials import Trial, stocked, try_out
+from policysim.policies.plans import Brief, Plan
+from policysim.policies.smoothing import Estimates
+from policysim.sim.arrays import Array, Floats, Ints
+from policysim.sim.lanes import Lanes
+from policysim.sim.ledger import Ledger
+from policysim.sim.shop.observation import ShopView
+from policysim.sim.stepper import Stepper
+from policysim.sim.streams import Purpose, Streams
+from policysim.sim.world import World
+
+ROUNDS = 12
+STOCKTAKES = 10  # in a round
+LEAST_STEPS = 3000  # for values to travel, however many shops there are
+MOST_SHOPS = 8192
+SETTLED = 0.003  # of the cost, over the last third of the course
+
+
+class Learner(Protocol):
+    estimates: Estimates
+
+    def order(self, view: ShopView, ledger: Ledger, uniforms: Floats, progress: float) -> Ints:
+        """Learn from the step that led here, and act."""
+
+    def table(self) -> dict[str, Array]: ...
+
+
+def early_exploration(progress: float) -> float:
+    """An extra share of random orders, which fades over the first fifth of the course."""
+    return 0.5 * max(1 - 5 * progress, 0)
+
+
+def train(learner: Learner, layout: Layout, brief: Brief, days: int, description: str) -> Plan:
+    """`days` is the total over all the shops."""
+    shops = int(np.clip(days // (2 * LEAST_STEPS), 64, MOST_SHOPS))
+    steps = max(days // shops // (ROUNDS * STOCKTAKES), 1)
+    lanes, streams = Lanes(np.arange(shops), layout.model.items), Streams(brief.seed, Purpose.TRAINING)
+    world = World({"shop": stocked(layout.model, shops)}, lanes, streams, {"ordering": None})
+    stepper, chance = Stepper(world, "ordering"), streams.open("exploration", lanes)
+    tried: list[tuple[Trial, dict[str, Array]]] = []
+    for stocktake in range(1, ROUNDS * STOCKTAKES + 1):
+        progress = stocktake / (ROUNDS * STOCKTAKES)
+        for _ in range(steps):
+            view = stepper.observation
+            stepper.step(learner.order(view, world.ledger, chance.uniform(view.day), progress))
+        learner.estimates.take_stock(progress**2)  # later values count for more
+        if stocktake % STOCKTAKES == 0:
+            tried.append((_validate(layout, brief, table := learner.table()), table))
+
+    (last, table), (best, best_table) = tried[-1], min(tried, key=lambda pair: pair[0].cost.item())
+    slipped = last.is_dearer_than(best, 3, SETTLED)
+    converged = not slipped and not tried[2 * ROUNDS // 3 - 1][0].is_dearer_than(last, 2, SETTLED)
+    curve = [(number * STOCKTAKES * steps * shops, trial.cost.item()) for number, (trial, _) in enumerate(tried, 1)]
+    notes = [f"It counts in lots of {layout.lot:,} units."] * (layout.lot > 1) + [IGNORES_LIMITS] * bool(brief.limits)
+    settings = {"lot": layout.lot, "states": len(table["states"])}
+    return Plan(description, "trained", settings, best_table if slipped else table, notes, False, curve, converged)
+
+
+def _validate(layout: Layout, brief: Brief, table: dict[str, Array]) -> Trial:
+    return try_out(replace(brief, limits=()), lambda lanes: layout.controller(table, lanes), purpose=Purpose.VALIDATION)

@@ -1,0 +1,94 @@
+"""The rows and columns of a learned table, and the controller that reads it."""
+
+import math
+
+import numpy as np
+
+from policysim.policies.ordering.approximate.orders import OrderRange
+from policysim.policies.ordering.exact import sizing
+from policysim.policies.state_index import StateIndex
+from policysim.sim.arrays import Array, Ints
+from policysim.sim.decisions import Controller
+from policysim.sim.lanes import Lanes
+from policysim.sim.schema import BadKey
+from policysim.sim.shop.model import ONE_ITEM, UNLIMITED, ShopModel
+from policysim.sim.shop.observation import ShopView
+from policysim.sim.shop.outlook import Outlook
+from policysim.sim.shop.situations import PHASE, POSITION, Situations
+from policysim.sim.shop.terms import OrderTerms
+
+FEATURES = ONE_ITEM - {"a yearly pattern", "a random lead time"}
+MAX_ENTRIES = 1_500_000  # (state, order) pairs; a larger table is not learned in a minute
+LOTS_PER_DEVIATION = 3.5
+MOST_ORDERS = 100
+
+
+class Layout:
+    """The assumed model only sizes the table. Large demand is counted in lots."""
+
+    def __init__(self, model: ShopModel, by_position: bool = False) -> None:
+        self.model, self.situations = model, Situations(model, by_position)
+        self._outlook = Outlook(model, max(int(math.sqrt(model.demand.variances.max())), 1))
+        self._range = OrderRange(self._outlook)
+        deviation = max(night.deviation for night in self._outlook.nights if night)
+        largest = min(self._range.highest_position if model.backorders else self._range.largest_order, model.capacity)
+        self.lot = max(int(deviation / LOTS_PER_DEVIATION / 1.5), largest // MOST_ORDERS, 1)
+        step = model.pack_size * max(self.lot // model.pack_size, 1)
+        self.orders = np.r_[0, model.smallest_order : largest + 1 : step].astype(np.int32)
+        self.states = self._count(deviation)
+
+    def _count(self, deviation: float) -> float:
+        """Roughly the states that can come up."""
+        model = self.model
+        span = min(self._range.highest_position, model.capacity) + (4 * deviation + model.batch) * model.backorders
+        due = max(self.situations.lead_days - 2 + bool(model.shelf_life_days), 0) * bool(self.situations.supply_days)
+        slots = math.ceil((due + max(model.shelf_life_days - 2, 0)) * np.mean(model.calendar.order_nights))
+        spread = len(self.orders) ** min(slots, 50) / math.factorial(min(slots, 50)) ** 0.5
+        return (span / self.lot + 2) * spread * model.period * (2 if model.backorders else 1)
+
+    def check(self) -> None:
+        if self.states * len(self.orders) > MAX_ENTRIES:
+            raise BadKey(
+                "kind",
+                f"too large to learn as a table: about {sizing.rounded(self.states)} states, with {len(self.orders)} "
+                f"orders in each (the limit is {MAX_ENTRIES:,} in all). Use adp with its default options.",
+            )
+
+    def keys(self, situations: Ints) -> Ints:
+        if self.lot == 1:
+            return situations
+        keys = (situations + self.lot // 2) // self.lot
+        keys[:, PHASE] = situations[:, PHASE]
+        return keys
+
+    def situations_for(self, keys: Ints) -> Ints:
+        situations = np.minimum(keys * np.int64(self.lot), UNLIMITED).astype(np.int32)
+        situations[:, PHASE] = keys[:, PHASE]
+        return situations
+
+    def choices(self, tonight: int, keys: Ints) -> Ints:
+        """How many of `orders` are worth trying in each state."""
+        if self._outlook.nights[tonight % self.model.period] is None:
+            return np.ones(len(keys), int)
+        return np.searchsorted(self.orders, self._range.largest(tonight, self.situations_for(keys)), side="right")
+
+    def controller(self, table: dict[str, Array], lanes: Lanes) -> Controller:
+        """In a state that training seldom saw, it orders up to the usual level of that weekday."""
+        index, terms = StateIndex.of(table["states"]), OrderTerms(self.model, lanes)
+        orders, levels = np.r_[table["orders"], 0], table["levels"]
+
+        def decide(view: ShopView) -> Ints:
+            rows = index.find(self.keys(self.situations.of(view)))
+            wanted = np.where(rows >= 0, orders[rows], levels[view.day % len(levels)] - view.state.position)
+            return terms.fit(view, wanted)
+
+        return decide
+
+    def table(self, keys: Ints, orders: Ints, visits: Ints, enough: Ints | int) -> dict[str, Array]:
+        """What `controller` needs, from the states with enough visits."""
+        weights = visits * (orders > 0)
+        phases, period = keys[:, PHASE], self.model.period
+        total = np.bincount(phases, weights * (keys[:, POSITION] * float(self.lot) + orders), period)
+        counts = np.bincount(phases, weights, period)
+        levels = np.where(counts > 0, total / np.maximum(counts, 1), -UNLIMITED // 2).round().astype(np.int32)
+        return {"states": keys[visits >= enough], "orders": orders[visits >= enough], "levels": levels}

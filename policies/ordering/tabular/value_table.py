@@ -1,0 +1,102 @@
+"""Classic ADP (Powell): a value for each post-decision state, smoothed towards the best that the next night offers."""
+
+import numpy as np
+from numba import njit
+
+from policysim.policies.ordering.options import ADP
+from policysim.policies.ordering.tabular import course
+from policysim.policies.ordering.tabular.layout import FEATURES, Layout
+from policysim.policies.plans import Brief, Plan
+from policysim.policies.q_table import GAIN_STEP
+from policysim.policies.smoothing import Estimates
+from policysim.policies.state_index import StateIndex
+from policysim.sim.arrays import Array, Floats, Ints
+from policysim.sim.ledger import Ledger
+from policysim.sim.schema import BadKey
+from policysim.sim.shop.model import ShopModel
+from policysim.sim.shop.observation import ShopView
+from policysim.sim.shop.outlook import COST, Outlook
+
+DAYS_PER_ENTRY = 300
+DAYS = (2_000_000, 40_000_000)  # at least, at most
+ENOUGH_VISITS = 5
+EXPLORATION = 0.2
+
+
+def layout_for(model: ShopModel) -> Layout:
+    return Layout(model, by_position=model.backorders and not model.shelf_life_days)
+
+
+def check(model: ShopModel) -> None:
+    if unsupported := model.features - FEATURES:
+        raise BadKey("value_function", f"a table cannot handle {' or '.join(sorted(unsupported))}. Leave this out.")
+    layout_for(model).check()
+
+
+def prepare(options: ADP, brief: Brief) -> Plan:
+    layout = layout_for(brief.model)
+    days = options.effort * np.clip(DAYS_PER_ENTRY * layout.states * len(layout.orders), *DAYS)
+    description = "Order by approximate dynamic programming, with a learned value for each state"
+    return course.train(Learner(layout, options), layout, brief, int(days), description)
+
+
+class Learner:
+    """Values are relative to the long-run cost per order night, which is learned beside them."""
+
+    def __init__(self, layout: Layout, options: ADP) -> None:
+        self._layout, self._outlook = layout, Outlook(layout.model, max(layout.lot // 2, 1))
+        width, capacity, orders = layout.situations.width, int(3 * layout.states) + 100, len(layout.orders)
+        self._before, self._after = StateIndex(width, capacity), StateIndex(width, capacity * orders)
+        self.estimates = Estimates(capacity * orders, options.step_size or "harmonic")
+        self._charges, self._leads_to = np.full((capacity, orders), np.inf), np.zeros((capacity, orders), np.int32)
+        self._visits, self._gain = np.zeros(capacity, np.int64), 0.0
+        self._last: Ints | None = None
+
+    def order(self, view: ShopView, ledger: Ledger, uniforms: Floats, progress: float) -> Ints:
+        layout, known = self._layout, self._before.size
+        if self._outlook.nights[view.day % layout.model.period] is None:
+            return np.zeros_like(view.state.position)
+        states = self._before.add(layout.keys(layout.situations.of(view)))
+        if self._before.size > known:
+            self._meet(view.day, slice(known, self._before.size))
+        np.add.at(self._visits, states[states >= 0], 1)
+        exploration = EXPLORATION + course.early_exploration(progress)
+        actions, least = _choose(states, self._charges, self._leads_to, self.estimates.values, uniforms, exploration)
+        if self._last is not None:
+            self._gain += GAIN_STEP * self.estimates.observe(np.where(states >= 0, self._last, -1), least - self._gain)
+        self._last = np.where(states >= 0, self._leads_to[states, actions], -1)
+        return layout.orders[actions]
+
+    def _meet(self, tonight: int, new: slice) -> None:
+        """Work out once what each order costs in these states, and where it leads."""
+        layout, keys = self._layout, self._before.states[new]
+        situations = layout.situations_for(keys)
+        allowed = np.arange(len(layout.orders)) < layout.choices(tonight, keys)[:, None]
+        orders = np.maximum.accumulate(layout.orders * allowed, axis=1)
+        self._charges[new] = np.where(allowed, self._outlook.of(tonight, situations, orders)[:, :, COST], np.inf)
+        after = layout.situations.after(tonight, np.repeat(situations, len(layout.orders), axis=0), orders.ravel())
+        self._leads_to[new] = self._after.add(layout.keys(after)).reshape(orders.shape)
+
+    def table(self) -> dict[str, Array]:
+        size = self._before.size
+        best = (self._charges[:size] + self.estimates.settled[self._leads_to[:size]]).argmin(axis=1)
+        return self._layout.table(self._before.states, self._layout.orders[best], self._visits[:size], ENOUGH_VISITS)
+
+
+@njit(cache=True)
+def _choose(
+    states: Ints, charges: Floats, leads_to: Ints, values: Floats, uniforms: Floats, exploration: float
+) -> tuple[Ints, Floats]:
+    """The order to try, and the least cost of any."""
+    actions, least = np.zeros(states.size, np.int32), np.full(states.size, np.inf)
+    for lane in range(states.size):
+        state, count = max(states[lane], 0), 0
+        while count < charges.shape[1] and charges[state, count] < np.inf:
+            total = charges[state, count] + values[leads_to[state, count]]
+            if total < least[lane]:
+                actions[lane], least[lane] = count, total
+            count += 1
+        if uniforms[lane] < exploration:
+            actions[lane] = int(uniforms[lane] / exploration * count)
+        actions[lane] *= states[lane] >= 0
+    return actions, least

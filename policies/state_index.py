@@ -1,0 +1,67 @@
+"""Number states as they come up, so that a table holds only those that occur."""
+
+import numpy as np
+from numba import njit, uint64
+
+from policysim.sim.arrays import Ints
+
+
+class StateIndex:
+    """States are rows of whole numbers. They are numbered 0, 1, 2, ... in the order that they are first seen."""
+
+    def __init__(self, width: int, capacity: int) -> None:
+        self.capacity, self.size = capacity, 0
+        self._states = np.empty((capacity, width), np.int32)
+        self._buckets = np.full(2 << capacity.bit_length(), -1, np.int32)
+
+    @classmethod
+    def of(cls, states: Ints) -> "StateIndex":
+        index = cls(states.shape[1], len(states))
+        index.add(states)
+        return index
+
+    @property
+    def states(self) -> Ints:
+        return self._states[: self.size]
+
+    def add(self, states: Ints) -> Ints:
+        """Each state's number; -1 for a new one once the index is full."""
+        return self._number(states, self.capacity)
+
+    def find(self, states: Ints) -> Ints:
+        """Each state's number, or -1."""
+        return self._number(states, 0)
+
+    def clear(self) -> None:
+        self.size = 0
+        self._buckets.fill(-1)
+
+    def _number(self, states: Ints, capacity: int) -> Ints:
+        rows = np.ascontiguousarray(states, np.int32)
+        numbers, self.size = _probe(rows, self._states, self._buckets, self.size, capacity)
+        return numbers
+
+
+@njit(cache=True)
+def _probe(states: Ints, known: Ints, buckets: Ints, size: int, capacity: int) -> tuple[Ints, int]:
+    numbers, width, mask = np.empty(len(states), np.int32), states.shape[1], uint64(buckets.size - 1)
+    for row in range(len(states)):
+        mixed = uint64(0)
+        for column in range(width):
+            mixed = (mixed + uint64(states[row, column] + 1)) * uint64(0x9E3779B97F4A7C15)
+            mixed ^= mixed >> uint64(29)
+        bucket = np.int64(mixed & mask)
+        while buckets[bucket] >= 0:
+            differs = 0
+            for column in range(width):
+                differs |= known[buckets[bucket], column] ^ states[row, column]
+            if not differs:
+                break
+            bucket = (bucket + 1) & (buckets.size - 1)
+        if buckets[bucket] < 0 and size < capacity:
+            for column in range(width):
+                known[size, column] = states[row, column]
+            buckets[bucket] = size
+            size += 1
+        numbers[row] = buckets[bucket]
+    return numbers, size

@@ -1,0 +1,32 @@
+"""What no policy can beat in a shop: its optimum, or that of an easier shop."""
+
+from policysim.policies.ordering import dp
+from policysim.policies.ordering.options import DP, Yardstick
+from policysim.policies.plans import Brief
+from policysim.scenarios.shop.relaxations import Bound, best_bound
+from policysim.scenarios.study.cases import Assignment, ResolvedCase
+from policysim.scenarios.study.tasks import Contender
+from policysim.sim.schema import BadKey
+
+
+def optimum(case: ResolvedCase, contenders: dict[str, Contender]) -> str | dict[str, Assignment] | None:
+    """The listed policy that is the long-run optimum, or else one to solve, if that is no great burden."""
+    options: DP = Yardstick(kind="dp")
+    told_the_truth = case.stages["shop"].assumed is case.stages["shop"].true
+    for name, contender in contenders.items():
+        assignment, plan = contender.controllers["ordering"]
+        if isinstance(assignment.options, DP) and not assignment.options.lot:
+            if told_the_truth and plan.settings["cost_per_day"] is not None:  # neither discounted nor priced
+                return name
+            options = DP(kind="dp")  # the user has already waited for one like it
+    brief = Brief(case.models["shop"], case.case.run.seed)
+    try:
+        dp.check(options, brief)
+    except BadKey:
+        return None
+    return {"ordering": Assignment(options, brief)}
+
+
+def lower_bound(case: ResolvedCase) -> Bound | None:
+    bound = best_bound(case.models["shop"])
+    return bound if bound.cost > 1e-9 else None

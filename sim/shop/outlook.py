@@ -1,0 +1,246 @@
+"""What tonight's order can be expected to cost and to leave, from the distribution of stock ahead.
+
+An order is answerable for the days from its arrival until the next order's, and for its own waste, so every cost
+falls to exactly one order. Let Z be the net stock on such a day if nothing is ordered tonight and unmet demand is
+counted as negative stock from the arrival on. An order q then leaves max(Z + q, 0), so one distribution serves any q.
+
+This is the expectation of the phases in closed form, and is tested against them. It is exact for a fixed lead time.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numba import njit, uint64
+
+from policysim.sim.arrays import Floats, Ints
+from policysim.sim.shop.model import ShopModel
+from policysim.sim.shop.situations import POSITION, SUPPLY, Situations
+
+COST, LEFTOVER, SPREAD, NONE_LEFT, DOOMED = range(5)  # the last axis of an outlook; some of the leftover will be waste
+TAPS = 4  # demands convolved in one pass
+
+
+@dataclass(frozen=True)
+class Night:
+    """Days are counted from tonight."""
+
+    arrival: int
+    last_served: int
+    mean_demand: float  # until then
+    deviation: float
+
+
+class Outlook:
+    """For one item. Demand is counted in lots, and a random lead time is taken to be its mean."""
+
+    def __init__(self, model: ShopModel, lot: int = 1) -> None:
+        self.model, self.lot = model, lot
+        self.situations = Situations(model, by_position=model.backorders and not model.shelf_life_days)
+        self.nights = [self._night(tonight) for tonight in range(model.period)]
+
+        # Chances this small cannot matter, even at the price of a shortage.
+        self._negligible = (
+            1e-5 * min((model.holding_cost or model.waste_cost) / (model.shortage_cost or 1), 0.1) + 1e-13
+        )
+        days = model.demand.in_lots(lot).each(lambda table: _trimmed(table, self._negligible))
+        self._demand_sizes = np.array([(least, len(chances)) for least, chances in days])
+        self._demands = np.zeros((len(days), self._demand_sizes[:, 1].max() + TAPS))
+        for row, (_, chances) in zip(self._demands, days, strict=True):
+            row[: len(chances)] = chances
+        taps = float(self._demand_sizes[:, 1].mean())
+        days_ahead = max(night.last_served for night in self.nights if night) + min(model.shelf_life_days, 10)
+        self.effort = 300 + days_ahead * (40 + taps**2 * days_ahead**0.5 / 12)  # roughly, nanoseconds for each lane
+        prices: dict[str, float] = {}
+        for _, counter, price in model.prices:
+            prices[counter] = prices.get(counter, 0.0) + price
+        prices["short"] -= prices["served"]  # whatever is not short is served
+        self._prices = tuple(float(prices[name]) for name in ("held", "owed", "short", "stockouts", "wasted", "orders"))
+
+    def _night(self, tonight: int) -> Night | None:
+        """None if there is no ordering, or a later evening's order would come as soon."""
+        calendar, demand = self.model.calendar, self.model.demand
+        next_order = calendar.next_order(tonight + 1)
+        arrival, following = (
+            self.situations.arrival(tonight),
+            next_order - tonight + self.situations.arrival(next_order),
+        )
+        if not calendar.can_order(tonight) or following == arrival:
+            return None
+        days = demand.phases(tonight + 1, following - 1)
+        mean, deviation = float(demand.means[days].sum()), math.sqrt(demand.variances[days].sum())
+        return Night(arrival, following - 1, mean, deviation)
+
+    def of(self, tonight: int, situations: Ints, orders: Ints) -> Floats:
+        """Shaped (lane, order, figure). Each lane's orders must not fall; after a repeat, the rest are left unset.
+
+        Costs that no policy can change are left out. The leftover is that of the last day served.
+        """
+        night = self.nights[tonight % len(self.nights)]
+        assert night is not None
+        life = self.model.shelf_life_days
+        days = self.model.demand.phases(tonight + 1, max(night.last_served, night.arrival + life - 1))
+        out = np.empty((*orders.shape, 5))
+        layout = (
+            self.situations.supply_days,
+            night.arrival - 1,
+            night.last_served - 1,
+            life,
+            bool(self.model.backorders),
+        )
+        demands = self._demands, self._demand_sizes, days, self._negligible
+        _project(situations, orders, self.lot, layout, demands, self._prices, out)
+        return out
+
+
+def _trimmed(table: Floats, negligible: float) -> tuple[int, Floats]:
+    """The least demand that counts, and the chances from there up."""
+    least = int(np.argmax(table.cumsum() > negligible))
+    kept = table[least : len(table) - int(np.argmax(table[::-1].cumsum() > negligible / 100))]
+    return least, kept / kept.sum()
+
+
+# Below, a distribution is `size` chances at the front of a zero-padded array; the first is that of Z = `low` lots.
+# Sums are only ever reordered within a lane, so no lane's result depends on its neighbours.
+
+
+@njit(cache=True, fastmath=True)
+def _project(situations: Ints, orders: Ints, lot: int, layout: Any, demands: Any, prices: Any, out: Floats) -> None:
+    supply_days, arrival, last_served, life, backorders = layout
+    tables, sizes, days, negligible = demands
+    held, owed, short, stockouts, wasted, per_order = prices
+    length = (tables.shape[1] + 2) * (len(days) + 3) + 32
+    chances, scratch, tails = np.zeros(length), np.zeros(length), np.empty((orders.shape[1], 3))
+    last_day = arrival + life - 1 if life else last_served  # on which tonight's order is sold
+    for lane in range(len(situations)):
+        count = 1
+        while count < orders.shape[1] and orders[lane, count] > orders[lane, count - 1]:
+            count += 1
+        for choice in range(count):
+            out[lane, choice, :] = 0.0
+            out[lane, choice, COST] = per_order * (orders[lane, choice] > 0)
+        supply, dated = situations[lane, SUPPLY:], situations[lane, SUPPLY + supply_days :]
+        in_date, chances[0] = dated.sum(), 1.0
+        low, size = _shift(chances, 0, 1, (situations[lane, POSITION] - supply[:supply_days].sum()) / lot)
+        for day in range(last_day + 1):
+            if day < supply_days:
+                low, size = _shift(chances, low, size, supply[day] / lot)
+                in_date += supply[day]
+            floored = day < arrival and not backorders
+            low, size = _subtract(chances, scratch, low, size, tables[days[day]], sizes[days[day]], floored, negligible)
+            if life:
+                if day < life:
+                    in_date -= dated[day]
+                if 0 <= day - life + 1 < supply_days:
+                    in_date -= supply[day - life + 1]
+                low, size, expired = _cap(chances, low, size, max(in_date, 0) / lot)
+                for choice in range(count * (day > last_served)):
+                    out[lane, choice, DOOMED] += expired * lot
+            if day < arrival:
+                continue
+            if day > last_served and day < last_day:
+                if (low + size) * lot + orders[lane, count - 1] < 0:
+                    break  # it is sure to have sold out
+                continue
+            mean = _tails(chances, low, size, orders[lane, :count], lot, tails)
+            expires, closes = life > 0 and day == last_day, day == min(last_day, last_served)
+            nights_owed = last_served - day + 1 if closes else int(day < last_served)
+            for choice in range(count):
+                left, square, none_left = tails[choice, 0], tails[choice, 1], tails[choice, 2]
+                unmet = left - mean - orders[lane, choice]
+                cost = (wasted if expires else held) * left + (owed * nights_owed * backorders + short * closes) * unmet
+                out[lane, choice, COST] += cost + stockouts * none_left * (day <= last_served)
+                if day > last_served:
+                    out[lane, choice, DOOMED] += left
+                if closes:
+                    kept = 0.0 if expires else left
+                    out[lane, choice, LEFTOVER] = kept - unmet * backorders
+                    out[lane, choice, SPREAD] = 0.0 if expires else math.sqrt(max(square - left * left, 0.0))
+                    out[lane, choice, NONE_LEFT] = 1.0 if expires else none_left
+        for cell in range(size):
+            chances[cell] = 0.0
+
+
+@njit(cache=True, fastmath=True)
+def _shift(chances: Floats, low: int, size: int, lots: float) -> tuple[int, int]:
+    whole = math.floor(lots)
+    part = lots - whole
+    if part > 0:
+        for cell in range(size, 0, -1):
+            chances[cell] += part * (chances[cell - 1] - chances[cell])
+        chances[0] *= 1 - part
+        size += 1
+    return low + whole, size
+
+
+@njit(cache=True, fastmath=True)
+def _subtract(
+    chances: Floats, padded: Floats, low: int, size: int, demand: Floats, extent: Ints, floored: bool, negligible: float
+) -> tuple[int, int]:
+    """Take a day's demand from Z, stopping at 0 if `floored`."""
+    top, taps = low + size - 1 - extent[0], extent[1]
+    new_low = low - extent[0] - taps + 1
+    if floored:
+        top, new_low = max(top, 0), max(new_low, 0)
+    lead_in, new_size = low - extent[0] - new_low, top - new_low + 1  # the cells of Z before its first chance
+    for cell in range(new_size + taps + TAPS):
+        padded[cell] = chances[cell - lead_in] if 0 <= cell - lead_in < size else 0.0
+    for cell in range(max(size, new_size)):
+        chances[cell] = 0.0
+    for tap in range(0, min(taps, new_size), TAPS):
+        a, b, c, d = demand[tap], demand[tap + 1], demand[tap + 2], demand[tap + 3]
+        # Unsigned indices spare the test for negative ones, which would stop the loop from vectorising.
+        i, j, k, m = uint64(tap), uint64(tap + 1), uint64(tap + 2), uint64(tap + 3)
+        for at in range(uint64(new_size - tap)):
+            chances[at] += a * padded[at + i] + b * padded[at + j] + c * padded[at + k] + d * padded[at + m]
+    while new_size > 1 and chances[new_size - 1] < negligible:
+        new_size -= 1
+        chances[new_size - 1] += chances[new_size]
+        chances[new_size] = 0.0
+    if floored and new_low == 0:
+        chances[0] = 1.0 - chances[1:new_size].sum()
+    skipped = 0
+    while skipped < new_size - 1 and chances[skipped] < negligible / 100:
+        chances[skipped + 1] += chances[skipped]
+        skipped += 1
+    if skipped:
+        for cell in range(new_size):
+            chances[cell] = chances[cell + skipped] if cell + skipped < new_size else 0.0
+    return new_low + skipped, new_size - skipped
+
+
+@njit(cache=True, fastmath=True)
+def _cap(chances: Floats, low: int, size: int, most: float) -> tuple[int, int, float]:
+    """Hold Z to `most`. Also returns the mean of what is cut off."""
+    whole = math.floor(most)
+    if low + size - 1 <= whole:
+        return low, size, 0.0
+    kept, above, cut = max(whole - low + 1, 0), 0.0, 0.0
+    for cell in range(kept, size):
+        above, cut = above + chances[cell], cut + chances[cell] * (low + cell - most)
+        chances[cell] = 0.0
+    kept = max(kept, 1)
+    chances[kept - 1] += above * (1 - (most - whole))
+    chances[kept] = above * (most - whole)
+    return min(low, whole), kept + 1, cut
+
+
+@njit(cache=True, fastmath=True)
+def _tails(chances: Floats, low: int, size: int, orders: Ints, lot: int, tails: Floats) -> float:
+    """For each order, the mean, mean square and chance of none of max(Z + order, 0), in units. Returns Z's mean."""
+    cell, share, first, second = size - 1, 0.0, 0.0, 0.0  # of the cells that are left with some
+    for choice in range(len(orders)):
+        lift = low + orders[choice] / lot
+        while cell >= 0 and cell + lift >= 0.5:
+            share, first, second = share + chances[cell], first + chances[cell] * cell, second + chances[cell] * cell**2
+            cell -= 1
+        # A lot is spread evenly over its width, or the best order would always be a whole number of lots.
+        part = max(cell + lift + 0.5, 0.0) if cell >= 0 and lot > 1 else 0.0
+        straddling = chances[max(cell, 0)] * part
+        tails[choice, 0] = (first + lift * share + straddling * part / 2) * lot
+        tails[choice, 1] = (second + lift * (2 * first + lift * share)) * lot**2
+        tails[choice, 2] = 1 - share - straddling
+    for rest in range(cell + 1):
+        first += chances[rest] * rest
+    return (low + first) * lot

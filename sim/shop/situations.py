@@ -1,0 +1,48 @@
+"""A shop's state as a row of whole numbers, with whatever makes no difference from tomorrow on merged away."""
+
+import numpy as np
+
+from policysim.sim.arrays import Ints
+from policysim.sim.shop.model import UNLIMITED, ShopModel
+from policysim.sim.shop.observation import ShopView
+
+PHASE, ROOM, POSITION, SUPPLY = range(4)  # from SUPPLY on: what is due on each day, then any stock by days left
+
+
+class Situations:
+    """For one item. A random lead time is taken to be its mean. `by_position` leaves out when orders are due."""
+
+    def __init__(self, model: ShopModel, by_position: bool = False) -> None:
+        self._model, self.lead_days = model, round(model.mean_lead_days)
+        self.supply_days = 0 if by_position else self.lead_days + model.calendar.longest_closure
+        self.width = SUPPLY + self.supply_days + model.shelf_life_days
+
+    def arrival(self, tonight: int, age: int = 0) -> int:
+        """In how many days an order of this age is due."""
+        return self._model.calendar.next_open(tonight + max(self.lead_days - age, 1)) - tonight
+
+    def of(self, view: ShopView) -> Ints:
+        """Shaped (lane, `width`)."""
+        model, state = self._model, view.state
+        rows = np.zeros((self.width, len(state.position)), np.int32)
+        rows[PHASE], rows[POSITION] = view.day % model.period, state.position
+        rows[ROOM] = UNLIMITED if model.capacity == UNLIMITED else view.room(model.capacity)
+        for age in range(1, len(state.orders)):
+            if self._is_listed(due := self.arrival(view.day, age)):
+                rows[SUPPLY + due - 1] += state.placed(view.day - age)
+        if model.shelf_life_days:
+            rows[-model.shelf_life_days :] = view.stock_by_days_left
+        return np.ascontiguousarray(rows.T)
+
+    def after(self, tonight: int, situations: Ints, orders: Ints) -> Ints:
+        """The post-decision states."""
+        rows = situations.copy()
+        rows[:, POSITION] += orders
+        rows[:, ROOM] -= orders * (self._model.capacity != UNLIMITED)
+        if self._is_listed(due := self.arrival(tonight)):
+            rows[:, SUPPLY + due - 1] += orders
+        return rows
+
+    def _is_listed(self, due: int) -> bool:
+        """Lasting stock that is due tomorrow is as good as on hand."""
+        return due <= self.supply_days and bool(due > 1 or self._model.shelf_life_days)
