@@ -8,13 +8,14 @@ from policysim.policies.smoothing import Estimates
 from policysim.sim.arrays import Floats, Ints
 
 GAIN_STEP = 0.1
+NEIGHBOURS = np.array([-2, -1, -1, 1, 1, 2, 0])  # equally likely steps from the best action, then none
 
 
 class QTable:
     """Q is a cost, to be minimised. State s has the actions 0 to `choices[s]` - 1; one with none ends the episode.
 
     With `average_cost`, Q is relative to the long-run cost per step, which is learned beside it (Wan, Naik and Sutton's
-    differential Q-learning). A state number below 0 is one that the table has no room for.
+    differential Q-learning). State -1 is one that the table has no room for, and counts as the worst that it has.
     """
 
     def __init__(
@@ -32,14 +33,16 @@ class QTable:
             self.estimates.values.reshape(states, actions),
             self.estimates.visits.reshape(states, actions),
         )
-        self._best, self._least = np.zeros(states, np.int32), np.zeros(states)
+        self._best, self._least = np.zeros(states, np.int32), np.zeros(states + 1)  # the last is for -1
         self._untried = np.zeros(states, np.int32)  # the next action that has not been handed out
 
     def act(self, states: Ints, uniforms: Floats, anywhere: float, nearby: float = 0.0) -> Ints:
         """Every action once; then the best, but any at random or, where actions are amounts, a near one, so often."""
-        return _act(states, uniforms, self.choices, self._best, self._untried, anywhere, nearby)
+        return _act(states, uniforms, self.choices, self._best, self._untried, max(anywhere, 1e-9), max(nearby, 1e-9))
 
     def learn(self, states: Ints, actions: Ints, costs: Floats, next_states: Ints) -> None:
+        if next_states.min() < 0:
+            self._least[-1] = self._least[:-1].max()
         entries, targets = _targets(
             states, actions, costs, next_states, self._least, self._q.shape[1], self._discount, self.gain
         )
@@ -59,19 +62,18 @@ class QTable:
 def _act(
     states: Ints, uniforms: Floats, choices: Ints, best: Ints, untried: Ints, anywhere: float, nearby: float
 ) -> Ints:
-    actions = np.zeros(states.size, np.int32)
+    actions, per_neighbour = np.zeros(states.size, np.int32), (len(NEIGHBOURS) - 1) / nearby
     for lane in range(states.size):
         state, draw = states[lane], uniforms[lane]
         if state < 0 or choices[state] < 2:
             continue
-        action = int(best[state])
+        # Both are worked out before one is chosen, since a branch on a random number is slow.
+        anyone = int(draw * (choices[state] / anywhere))
+        near = best[state] + NEIGHBOURS[min(int(max(draw - anywhere, 0.0) * per_neighbour), len(NEIGHBOURS) - 1)]
+        action = anyone if draw < anywhere else near
         if untried[state] < choices[state]:
-            action = int(untried[state])
+            action = untried[state]
             untried[state] += 1
-        elif draw < anywhere:
-            action = int(draw / anywhere * choices[state])
-        elif draw < anywhere + nearby:
-            action += (-2, -1, -1, 1, 1, 2, 2)[int((draw - anywhere) / nearby * 6)]
         actions[lane] = min(max(action, 0), choices[state] - 1)
     return actions
 
@@ -89,7 +91,7 @@ def _targets(
 ) -> tuple[Ints, Floats]:
     entries, targets = np.empty(states.size, np.int64), np.empty(states.size)
     for lane in range(states.size):
-        entries[lane] = states[lane] * width + actions[lane] if min(states[lane], next_states[lane]) >= 0 else -1
+        entries[lane] = states[lane] * width + actions[lane] if states[lane] >= 0 else -1
         targets[lane] = costs[lane] - gain + discount * least[next_states[lane]]
     return entries, targets
 

@@ -1,5 +1,7 @@
 """Number states as they come up, so that a table holds only those that occur."""
 
+import math
+
 import numpy as np
 from numba import njit, uint64
 
@@ -44,13 +46,16 @@ class StateIndex:
 
 @njit(cache=True)
 def _probe(states: Ints, known: Ints, buckets: Ints, size: int, capacity: int) -> tuple[Ints, int]:
-    numbers, width, mask = np.empty(len(states), np.int32), states.shape[1], uint64(buckets.size - 1)
+    numbers, width, shift = (
+        np.empty(len(states), np.int32),
+        states.shape[1],
+        uint64(64 - round(math.log2(buckets.size))),
+    )
     for row in range(len(states)):
         mixed = uint64(0)
         for column in range(width):
             mixed = (mixed + uint64(states[row, column] + 1)) * uint64(0x9E3779B97F4A7C15)
-            mixed ^= mixed >> uint64(29)
-        bucket = np.int64(mixed & mask)
+        bucket = np.int64(mixed >> shift)  # the top bits are the well mixed ones
         while buckets[bucket] >= 0:
             differs = 0
             for column in range(width):

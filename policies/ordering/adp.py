@@ -2,9 +2,9 @@
 
 from policysim.policies.ordering.approximate import policy
 from policysim.policies.ordering.options import ADP
+from policysim.policies.ordering.policy_table import policy_table
 from policysim.policies.ordering.solvable import check_solvable
 from policysim.policies.ordering.tabular import value_table
-from policysim.policies.ordering.visited import visited_table
 from policysim.policies.plans import Brief, Plan
 from policysim.sim.arrays import Array
 from policysim.sim.decisions import Controller
@@ -31,7 +31,7 @@ def start(options: ADP, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) 
 
 def tabulate(options: ADP, brief: Brief) -> tuple[Plan, dict[str, Array]]:
     plan = prepare(options, brief)
-    return plan, visited_table(brief, lambda lanes: _controller(options, brief, plan, lanes))
+    return policy_table(brief, plan, lambda lanes: _controller(options, brief, plan, lanes))
 
 
 def _controller(options: ADP, brief: Brief, plan: Plan, lanes: Lanes) -> Controller:

@@ -1,6 +1,5 @@
 """The `bandit` controller: it is not told the demand rate, and learns it while trading."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -39,22 +38,14 @@ def check(options: Bandit, brief: Brief) -> None:
 
 def prepare(options: Bandit, brief: Brief) -> Plan:
     model = _as_guessed(options, brief.model)
-    arrays, tuned_from = arms.build(replace(brief, model=model))
+    arrays = arms.build(replace(brief, model=model))
     guess = _per_open_day(model)
     description = (
-        f"Learn the demand rate from sales, from a first guess of {_rounded(guess, 4)} a day, and order for it"
+        f"Learn the demand rate from sales, from a first guess of {float(f'{guess:.4g}'):,.12g} a day, and order for it"
     )
     if options.memory_days:
         description += f", forgetting over about {options.memory_days:,g} days"
-    notes = [IGNORES_LIMITS] * bool(brief.limits)
-    if math.isfinite(tuned_from):
-        where = (
-            "At every rate"
-            if tuned_from == arrays["rates"][0]
-            else f"From about {_rounded(tuned_from * guess, 2)} a day"
-        )
-        notes.append(f"{where} it follows a tuned rule, the same on every day, since exact solving would be slow.")
-    return Plan(description, "learning", {"guess": guess}, arrays, notes)
+    return Plan(description, "learning", {"guess": guess}, arrays, [IGNORES_LIMITS] * bool(brief.limits))
 
 
 def start(options: Bandit, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
@@ -63,10 +54,6 @@ def start(options: Bandit, brief: Brief, plan: Plan, lanes: Lanes, stream: Strea
 
 def tabulate(options: Bandit, brief: Brief) -> tuple[Plan, dict[str, Array]]:
     raise InputError("bandit orders by what it has learned so far, so it has no look-up table. Solve dp or adp.")
-
-
-def _rounded(value: float, digits: int) -> str:
-    return f"{float(f'{value:.{digits}g}'):,.12g}"
 
 
 def _per_open_day(model: ShopModel) -> float:
@@ -81,7 +68,11 @@ class Trader:
     """It orders for the mean of its belief. Only an empty shelf teaches nothing, so only there is it optimistic."""
 
     def __init__(self, options: Bandit, model: ShopModel, plan: Plan, lanes: Lanes) -> None:
-        self._model, self._arms, self._terms = model, arms.Arms(model, plan.arrays), OrderTerms(model, lanes)
+        self._model, self._arms, self._terms = (
+            model,
+            arms.Arms(model, plan.arrays, lanes.size),
+            OrderTerms(model, lanes),
+        )
         self.belief = RateBelief(lanes.size, model.demand.dispersion or 0.0, options.memory_days)
         self._position: Ints | None = None  # after last night's order
 

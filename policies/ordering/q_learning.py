@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from policysim.policies.ordering.options import QLearning
+from policysim.policies.ordering.policy_table import policy_table
 from policysim.policies.ordering.solvable import check_solvable
 from policysim.policies.ordering.tabular import course
 from policysim.policies.ordering.tabular.layout import FEATURES, Layout
-from policysim.policies.ordering.visited import visited_table
 from policysim.policies.plans import Brief, Plan
 from policysim.policies.q_table import QTable
 from policysim.policies.state_index import StateIndex
@@ -47,14 +47,14 @@ def start(options: QLearning, brief: Brief, plan: Plan, lanes: Lanes, stream: St
 
 def tabulate(options: QLearning, brief: Brief) -> tuple[Plan, dict[str, Array]]:
     plan = prepare(options, brief)
-    return plan, visited_table(brief, partial(Layout(brief.model).controller, plan.arrays))
+    return policy_table(brief, plan, partial(Layout(brief.model).controller, plan.arrays))
 
 
 class Learner:
     """It sees the state, its own order and the money that the day cost."""
 
     def __init__(self, layout: Layout, options: QLearning) -> None:
-        self._layout, self._index = layout, StateIndex(layout.situations.width, int(3 * layout.states) + 100)
+        self._layout, self._index = layout, StateIndex(layout.situations.width, layout.capacity)
         average_cost = options.discount == 1
         self._q = QTable(self._index.capacity, len(layout.orders), options.discount, average_cost, options.step_size)
         self.estimates = self._q.estimates
@@ -69,7 +69,7 @@ class Learner:
             self._q.learn(*self._last, ledger.settle(), states)
         actions = self._q.act(states, uniforms, EXPLORATION + course.early_exploration(progress), NEARBY)
         self._last = states, actions
-        return layout.orders[actions]
+        return layout.placed(view, states, actions)
 
     def table(self) -> dict[str, Array]:
         size = self._index.size

@@ -193,12 +193,12 @@ class ShopModel:
     @property
     def cycle_days(self) -> float:
         """Roughly the days between orders that an order cost or the supplier's terms bring about, up to a year."""
-        return min(self.batch / self.demand.mean, 365) if 0 < self.batch < math.inf and self.demand.mean else 0.0
+        return min(self.batch / self.demand.mean, 365) if 0 < self.batch < math.inf else 0.0
 
     @property
     def batch(self) -> float:
         """Roughly the size of an order that is not a mere top-up; else 0."""
-        return max(self.economic_order, self.smallest_order * (self.smallest_order > 1))
+        return max(self.economic_order, self.smallest_order * (self.smallest_order > 1 and self.demand.mean > 0))
 
     @property
     def economic_order(self) -> float:

@@ -4,7 +4,7 @@ An order is answerable for the days from its arrival until the next order's, and
 falls to exactly one order. Let Z be the net stock on such a day if nothing is ordered tonight and unmet demand is
 counted as negative stock from the arrival on. An order q then leaves max(Z + q, 0), so one distribution serves any q.
 
-This is the expectation of the phases in closed form, and is tested against them. It is exact for a fixed lead time.
+This is the expectation of the phases in closed form, and is tested against them.
 """
 
 import math
@@ -33,7 +33,7 @@ class Night:
 
 
 class Outlook:
-    """For one item. Demand is counted in lots, and a random lead time is taken to be its mean."""
+    """For one item with a fixed lead time. Demand is counted in lots."""
 
     def __init__(self, model: ShopModel, lot: int = 1) -> None:
         self.model, self.lot = model, lot
@@ -49,8 +49,8 @@ class Outlook:
         self._demands = np.zeros((len(days), self._demand_sizes[:, 1].max() + TAPS))
         for row, (_, chances) in zip(self._demands, days, strict=True):
             row[: len(chances)] = chances
-        taps = float(self._demand_sizes[:, 1].mean())
-        days_ahead = max(night.last_served for night in self.nights if night) + min(model.shelf_life_days, 10)
+        taps = math.sqrt(np.square(self._demand_sizes[:, 1]).mean())
+        days_ahead = max(night.last_served for night in self.nights if night) + model.shelf_life_days
         self.effort = 300 + days_ahead * (40 + taps**2 * days_ahead**0.5 / 12)  # roughly, nanoseconds for each lane
         prices: dict[str, float] = {}
         for _, counter, price in model.prices:
@@ -73,7 +73,7 @@ class Outlook:
         return Night(arrival, following - 1, mean, deviation)
 
     def of(self, tonight: int, situations: Ints, orders: Ints) -> Floats:
-        """Shaped (lane, order, figure). Each lane's orders must not fall; after a repeat, the rest are left unset.
+        """Shaped (lane, order, figure). Each lane's orders must not fall; after a repeat, the rest are left at 0.
 
         Costs that no policy can change are left out. The leftover is that of the last day served.
         """
@@ -81,7 +81,7 @@ class Outlook:
         assert night is not None
         life = self.model.shelf_life_days
         days = self.model.demand.phases(tonight + 1, max(night.last_served, night.arrival + life - 1))
-        out = np.empty((*orders.shape, 5))
+        out = np.zeros((*orders.shape, 5))
         layout = (
             self.situations.supply_days,
             night.arrival - 1,
@@ -118,7 +118,6 @@ def _project(situations: Ints, orders: Ints, lot: int, layout: Any, demands: Any
         while count < orders.shape[1] and orders[lane, count] > orders[lane, count - 1]:
             count += 1
         for choice in range(count):
-            out[lane, choice, :] = 0.0
             out[lane, choice, COST] = per_order * (orders[lane, choice] > 0)
         supply, dated = situations[lane, SUPPLY:], situations[lane, SUPPLY + supply_days :]
         in_date, chances[0] = dated.sum(), 1.0
@@ -232,15 +231,18 @@ def _tails(chances: Floats, low: int, size: int, orders: Ints, lot: int, tails: 
     cell, share, first, second = size - 1, 0.0, 0.0, 0.0  # of the cells that are left with some
     for choice in range(len(orders)):
         lift = low + orders[choice] / lot
-        while cell >= 0 and cell + lift >= 0.5:
-            share, first, second = share + chances[cell], first + chances[cell] * cell, second + chances[cell] * cell**2
+        while cell >= 0 and cell + lift > 0:
+            share, first = share + chances[cell], first + chances[cell] * cell
+            second += chances[cell] * cell**2
             cell -= 1
-        # A lot is spread evenly over its width, or the best order would always be a whole number of lots.
-        part = max(cell + lift + 0.5, 0.0) if cell >= 0 and lot > 1 else 0.0
-        straddling = chances[max(cell, 0)] * part
-        tails[choice, 0] = (first + lift * share + straddling * part / 2) * lot
+        # The lot nearest to 0 is spread over its width, or the best order would always be whole lots. A spike is not.
+        nearest = round(-lift)
+        offset, spread = nearest + lift, 0.0
+        if lot > 1 and 0 < nearest < size - 1:
+            spread = min(chances[nearest], chances[nearest - 1] + chances[nearest + 1])
+        tails[choice, 0] = (first + lift * share + spread * (0.5 - abs(offset)) ** 2 / 2) * lot
         tails[choice, 1] = (second + lift * (2 * first + lift * share)) * lot**2
-        tails[choice, 2] = 1 - share - straddling
+        tails[choice, 2] = 1 - share - spread * (0.5 + offset - (offset > 0))
     for rest in range(cell + 1):
         first += chances[rest] * rest
     return (low + first) * lot

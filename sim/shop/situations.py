@@ -10,10 +10,10 @@ PHASE, ROOM, POSITION, SUPPLY = range(4)  # from SUPPLY on: what is due on each 
 
 
 class Situations:
-    """For one item. A random lead time is taken to be its mean. `by_position` leaves out when orders are due."""
+    """For one item with a fixed lead time. `by_position` leaves out when orders are due."""
 
     def __init__(self, model: ShopModel, by_position: bool = False) -> None:
-        self._model, self.lead_days = model, round(model.mean_lead_days)
+        self._model, self.lead_days = model, model.lead_days
         self.supply_days = 0 if by_position else self.lead_days + model.calendar.longest_closure
         self.width = SUPPLY + self.supply_days + model.shelf_life_days
 
@@ -24,7 +24,7 @@ class Situations:
     def of(self, view: ShopView) -> Ints:
         """Shaped (lane, `width`)."""
         model, state = self._model, view.state
-        rows = np.zeros((self.width, len(state.position)), np.int32)
+        rows = np.zeros((len(state.position), self.width), np.int32).T
         rows[PHASE], rows[POSITION] = view.day % model.period, state.position
         rows[ROOM] = UNLIMITED if model.capacity == UNLIMITED else view.room(model.capacity)
         for age in range(1, len(state.orders)):
@@ -32,7 +32,7 @@ class Situations:
                 rows[SUPPLY + due - 1] += state.placed(view.day - age)
         if model.shelf_life_days:
             rows[-model.shelf_life_days :] = view.stock_by_days_left
-        return np.ascontiguousarray(rows.T)
+        return rows.T
 
     def after(self, tonight: int, situations: Ints, orders: Ints) -> Ints:
         """The post-decision states."""

@@ -7,7 +7,7 @@ import pytest
 import policysim
 from policysim.policies.ordering.options import KINDS
 from policysim.scenarios.schema import RunSettings
-from policysim.sim.shop.parameters import HistoryDemand, ShopParameters
+from policysim.sim.shop.parameters import Assumed, HistoryDemand, Promotion, ShopParameters
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
@@ -26,13 +26,15 @@ def test_every_package_is_listed_for_the_wheel():
 def test_the_manual_names_every_key_controller_and_metric():
     manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
     names = {
-        key for table in (RunSettings, ShopParameters, HistoryDemand, *KINDS.values()) for key in table.model_fields
+        key
+        for table in (RunSettings, ShopParameters, HistoryDemand, Assumed, Promotion, *KINDS.values())
+        for key in table.model_fields
     }
     names |= {*KINDS, *policysim.Scenario.from_file("cafe").cases[0].metrics}
     assert [name for name in names if f"`{name}`" not in manual] == []
 
 
-@pytest.mark.parametrize("page", ["scenarios.md", "own-policies.md", "commands.md"])
+@pytest.mark.parametrize("page", ["scenarios.md", "shop.md", "own-policies.md", "commands.md"])
 def test_the_manuals_examples_run(page, here):
     """A block that opens with a file's name is saved as that file. Other Python blocks are run."""
     blocks = re.findall(r"```(toml|python)\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import policysim
-from shops import figure, min_max, run, scenario
+from shops import exactly, figure, min_max, run, scenario
 
 RULES = """
 from dataclasses import dataclass
@@ -75,6 +75,36 @@ def test_every_controller_gives_the_same_at_any_block_size_and_beside_any_policy
         pd.testing.assert_frame_equal(parts.comparisons, whole.comparisons, check_exact=True)
     alone = run({"learner": policies["learner"]}, **settings).replications
     assert alone.cost_per_day.tolist() == whole.replications.query("policy == 'learner'").cost_per_day.tolist()
+
+
+@pytest.mark.parametrize(
+    "shop",
+    [{"demand": {"kind": "poisson", "mean": 2}}, {"demand": {"kind": "poisson", "mean": 90}, "lead_time_hours": 108}],
+)
+def test_learning_controllers_give_the_same_at_any_block_size_and_in_a_worker(shop):
+    policies = {"adp": {"kind": "adp", "effort": 0.05, "rounds": 2}, "bandit": {"kind": "bandit", "guess": 3}}
+    if "lead_time_hours" not in shop:
+        policies["q"] = {"kind": "q_learning", "effort": 0.01}
+        policies["table"] = {"kind": "adp", "value_function": "table", "effort": 0.01}
+    given = scenario(policies, run={"replications": 9, "days": 20}, **shop)
+    whole = policysim.run(given, workers=1).replications
+    for options in ({"block_size": 1, "workers": 1}, {"block_size": 7, "workers": 2}):
+        pd.testing.assert_frame_equal(policysim.run(given, **options).replications, whole, check_exact=True)
+
+
+def test_it_sees_the_age_of_its_stock_and_the_suppliers_terms(here):
+    (here / "probe.py").write_text(
+        "def probe(shop):\n"
+        "    assert shop.can_order == (shop.weekday < 2) and shop.pack_size[0] == 2 and shop.minimum_order[0] == 4\n"
+        "    if shop.day == 3:\n"
+        "        assert shop.stock_by_days_left[0].tolist() == [0, 2, 4, 0], shop.stock_by_days_left\n"
+        "    return 0 * shop.on_hand + 4 * shop.can_order\n"
+    )
+    shop = {"shelf_life_days": 4, "pack_size": 2, "minimum_order": 4, "order_weekdays": ["Mon", "Tue"]}
+    results = run(
+        {"probe": "probe.py:probe"}, run={"days": 7, "warmup_days": 0}, demand=exactly(1), lead_time_hours=12, **shop
+    )
+    assert figure(results, "probe", "units_ordered_per_day").mean * 7 == 8
 
 
 def test_policies_that_order_at_different_rates_meet_identical_demand():

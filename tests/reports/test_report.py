@@ -69,3 +69,19 @@ def test_numbers_are_worded_without_misleading():
     assert wording.money(-0.5, "\u20ac") == "-\u20ac0.500"
     assert wording.money(12.3, "EUR") == "12.30 EUR"
     assert [wording.percent(share) for share in (0.99996, 1, -1e-9)] == ["99.996%", "100.0%", "0.0%"]
+
+
+def test_learning_is_shown_with_its_time_its_gap_and_whether_it_converged(tmp_path):
+    policies = {"rule": "base_stock", "hasty": {"kind": "adp", "rounds": 1}, "bandit": "bandit"}
+    page, pages = rendered(policysim.run(scenario(policies, shortage_cost=4, lead_time_hours=108)), tmp_path)
+    assert 'Training did not converge for "hasty"' in pages[0]
+    for phrase in ('How "hasty" learned', "Learning while trading", "Time (s)", "Above optimum", "did not converge"):
+        assert phrase in html.unescape(page)
+        assert phrase in " ".join(pages[1:])
+
+
+def test_a_real_shop_shows_its_terms_its_year_and_a_lower_bound(tmp_path):
+    _, pages = rendered(policysim.run("fresh_food"), tmp_path)
+    assert "The optimum is not known, but it costs at least" in pages[0]
+    for phrase in ("Through the year", "Circles mark waste", "Whole packs of 6", "Mon, Wed and Sat", "Thrown away"):
+        assert phrase in " ".join(pages[1:])

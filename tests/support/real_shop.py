@@ -102,7 +102,7 @@ class RealShop:
             for order in filter(lambda units: self.allows(tonight, state, units), range(max(room, 0) + 1)):
                 cost = self.holding_cost * len(shelf) + self.shortage_cost * owed
                 cost += self.order_cost * (order > 0) + self.unit_cost * order
-                for chance, (after, counts) in self._outcomes(tonight + 1, state, order):
+                for chance, (after, counts) in self.outcomes(tonight + 1, state, order):
                     cost += chance * self.shortage_cost * counts["short"] * (not self.backorders)
                     cost += chance * self.waste_cost * counts["wasted"]
                     following = ((tonight + 1) % period, (min(after[0], deepest), *after[1:]))
@@ -118,7 +118,7 @@ class RealShop:
             values = np.minimum.reduceat(costs + discount * (transition @ values), firsts)
         return values[0]
 
-    def _outcomes(self, day, state, order):
+    def outcomes(self, day, state, order):
         chances = {age + 1: self.arrival_chance(day, age + 1) for age, units in (*state[2], (0, order)) if units}
         for comes in itertools.product([False, True], repeat=len(chances)):
             weight = np.prod(

@@ -58,3 +58,9 @@ def world_of(model: ShopModel, rule, replications, seed=0, **start):
     lanes = Lanes(np.array(replications), model.items)
     controller = rule_controller(rule[0], rule[1], model, lanes) if isinstance(rule, tuple) else rule
     return World({"shop": model}, lanes, Streams(seed), {"ordering": controller}, **start)
+
+
+def excess(results, policy):
+    """The cost above the baseline's, as a share of it."""
+    row = next(results.comparisons[results.comparisons.policy == policy].itertuples())
+    return row.difference / figure(results, row.baseline).mean

@@ -1,21 +1,20 @@
 """Optimise: the order with the least expected cost plus value of the state that it leads to."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
+from policysim.policies.ordering.approximate.forecast import Forecast
 from policysim.policies.ordering.approximate.orders import OrderRange
 from policysim.policies.ordering.approximate.prior import prior_values
 from policysim.policies.ordering.approximate.values import FEATURE_COUNT, KNOTS, Scales, appraise
 from policysim.policies.state_index import StateIndex
 from policysim.sim.arrays import Floats, Ints
-from policysim.sim.shop.demand import quantile_of
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.observation import ShopView
-from policysim.sim.shop.outlook import COST, Night, Outlook
+from policysim.sim.shop.outlook import COST, Night
 
 CANDIDATES = 32  # in one pass; a wider range is narrowed pass by pass
 STEPS_PER_DEVIATION = 12  # orders are not chosen more finely than this
@@ -34,13 +33,13 @@ class Appraiser:
     """All that is fixed before training. It values any orders, given the weights."""
 
     def __init__(self, model: ShopModel, prior: Floats | None = None) -> None:
-        self.outlook = outlook = outlook_for(model)
-        self.model, self.range = outlook.model, OrderRange(outlook)
-        self.scales = [night and self._scales(night) for night in outlook.nights]
-        widest = max(night.deviation for night in outlook.nights if night)
+        self.forecast = forecast = Forecast(model)
+        self.model, self.range = forecast.model, OrderRange(forecast.model, forecast.nights)
+        self.scales = [night and self._scales(night) for night in forecast.nights]
+        widest = max(night.deviation for night in forecast.nights if night)
         reach = self.range.highest_position + math.ceil(2 * widest) + 2
         self.effort = 0.0  # spent so far. Budgets count this, since a clock would make results differ from run to run
-        self.prior = prior_values(outlook, reach) if prior is None else prior
+        self.prior = prior_values(forecast, reach) if prior is None else prior
 
     def _scales(self, night: Night) -> Scales:
         model, served = self.model, night.last_served - night.arrival + 1
@@ -53,25 +52,12 @@ class Appraiser:
         self, tonight: int, situations: Ints, orders: Ints, weights: Floats, features: Floats | None = None
     ) -> tuple[Floats, Floats]:
         """Each order's charge, and that plus the value of what follows. `weights` has a row per weekday, or one."""
-        phase, outlooks = tonight % self.model.period, self.outlook.of(tonight, situations, orders)
-        self.effort += len(orders) * self.outlook.effort
+        phase, outlooks = tonight % self.model.period, self.forecast.of(tonight, situations, orders)
+        self.effort += len(orders) * self.forecast.effort
         kept = np.empty((0, 0, FEATURE_COUNT)) if features is None else features
         row = weights[tonight % len(weights)]
         scales = tuple(self.scales[phase] or ())
         return outlooks[:, :, COST], appraise(outlooks, situations, orders, self.prior[phase], scales, row, kept)
-
-
-def outlook_for(model: ShopModel) -> Outlook:
-    """In the coarsest lots that hardly blur demand, and without a shelf life that is too long to matter."""
-    demand, life = model.demand, model.shelf_life_days
-    if life > model.cover_days and not model.batch:
-        slowest = min(range(demand.period), key=lambda first: demand.means[demand.phases(first, life)].sum())
-        if demand.most_over(model.cover_days, 1 - 1e-6) < quantile_of(demand.over(slowest, life), 1e-5):
-            model = replace(model, shelf_life_days=0)
-    deviations = np.sqrt(model.demand.variances)
-    daily = float(np.quantile(deviations[deviations > 0], 0.25)) if deviations.any() else 0.0
-    lot = int(daily * min(max(1 / 4, math.sqrt(model.cover_days) / 7), 1 / 2.5))
-    return Outlook(model, max(lot, 1, int(deviations.max() / 20)))
 
 
 class Greedy:
@@ -79,7 +65,7 @@ class Greedy:
 
     def __init__(self, appraiser: Appraiser, weights: Floats, most_lanes: int) -> None:
         self._appraiser, self._weights = appraiser, weights
-        self._seen = StateIndex(appraiser.outlook.situations.width, REMEMBERED + most_lanes)
+        self._seen = StateIndex(appraiser.forecast.width, REMEMBERED + most_lanes)
         self._choices = np.empty((self._seen.capacity, len(Choice._fields)))
 
     def __call__(self, view: ShopView) -> Ints:
@@ -88,12 +74,12 @@ class Greedy:
 
     def choose(self, view: ShopView) -> Choice | None:
         """None on a night without ordering."""
-        outlook, seen = self._appraiser.outlook, self._seen
-        if outlook.nights[view.day % len(outlook.nights)] is None:
+        forecast, seen = self._appraiser.forecast, self._seen
+        if forecast.nights[view.day % len(forecast.nights)] is None:
             return None
         if seen.size > REMEMBERED:
             seen.clear()
-        known, numbers = seen.size, seen.add(outlook.situations.of(view))
+        known, numbers = seen.size, seen.add(forecast.situations(view))
         for start in range(known, seen.size, LANES_AT_ONCE):
             new = slice(start, min(start + LANES_AT_ONCE, seen.size))
             self._search(view.day, seen.states[new], self._choices[new])

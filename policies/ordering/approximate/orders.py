@@ -8,7 +8,7 @@ from policysim.policies.ordering.exact import sizing
 from policysim.sim.arrays import Ints
 from policysim.sim.shop.demand import quantile_of
 from policysim.sim.shop.model import UNLIMITED, ShopModel
-from policysim.sim.shop.outlook import Night, Outlook
+from policysim.sim.shop.outlook import Night
 from policysim.sim.shop.situations import POSITION, ROOM
 
 BATCH_SLACK = 1.5
@@ -17,11 +17,9 @@ BATCH_SLACK = 1.5
 class OrderRange:
     """Newsvendor fractiles bound the position and a single order; an order cost or a minimum adds room for a batch."""
 
-    def __init__(self, outlook: Outlook) -> None:
-        self._model = model = outlook.model
-        self._limits = {
-            tonight: _limits(model, tonight, night) for tonight, night in enumerate(outlook.nights) if night
-        }
+    def __init__(self, model: ShopModel, nights: list[Night | None]) -> None:
+        self._model = model
+        self._limits = {tonight: _limits(model, tonight, night) for tonight, night in enumerate(nights) if night}
         self.highest_position = max(top for top, _ in self._limits.values())
         self.largest_order = max(single for _, single in self._limits.values())  # with lost sales
 
@@ -39,10 +37,10 @@ class OrderRange:
 
 
 def _limits(model: ShopModel, tonight: int, night: Night) -> tuple[int, int]:
-    level, delay = max(sizing.fractile(model, 1), 0.5), len(model.delays) - 1
+    level = max(sizing.fractile(model, 1), 0.5)
     local_demand = night.mean_demand / night.last_served / (model.demand.mean or 1)
     batch = min(model.economic_order * math.sqrt(max(local_demand, 1)) * BATCH_SLACK, model.capacity)
     spare = math.ceil(batch + night.deviation / 4) + model.smallest_order
-    until_replaced = model.demand.over(tonight + 1, night.last_served + delay)
-    served = model.demand.over(tonight + night.arrival, night.last_served - night.arrival + 1 + delay)
+    until_replaced = model.demand.over(tonight + 1, night.last_served)
+    served = model.demand.over(tonight + night.arrival, night.last_served - night.arrival + 1)
     return quantile_of(until_replaced, level) + spare, quantile_of(served, level) + spare

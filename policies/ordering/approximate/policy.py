@@ -2,12 +2,16 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from policysim.policies.ordering import rules
 from policysim.policies.ordering.approximate.greedy import Appraiser, Greedy
-from policysim.policies.ordering.approximate.training import ROUND_EFFORT, Trained, train, validate, validation_days
-from policysim.policies.ordering.approximate.values import FEATURE_COUNT
+from policysim.policies.ordering.approximate.training import (
+    ROUND_EFFORT,
+    Trained,
+    train,
+    untrained,
+    validate,
+    validation_days,
+)
 from policysim.policies.ordering.options import ADP, KINDS
 from policysim.policies.ordering.pricing import price_note, priced
 from policysim.policies.ordering.shapes import rule_controller
@@ -20,13 +24,13 @@ from policysim.sim.shop.model import ShopModel
 from policysim.sim.streams import Purpose
 
 DESCRIPTION = "Order by approximate dynamic programming"
-FINAL_EFFORT = ROUND_EFFORT
+FINAL_DAYS = 60_000  # at least, to choose between the trained policy and a rule
 
 
 def prepare(options: ADP, brief: Brief) -> Plan:
     model: ShopModel = brief.model
     appraiser = Appraiser(model)
-    trained = train(brief, appraiser, np.zeros((min(model.period, 7), FEATURE_COUNT)), options.effort, options.rounds)
+    trained = train(brief, appraiser, untrained(model), options.effort, options.rounds)
     appraiser, weights, prices = _meeting_limits(options, brief, appraiser, trained)
     arrays = {"prior": appraiser.prior, "weights": weights}
     plan = Plan(
@@ -61,7 +65,7 @@ def _meeting_limits(
 
 def _or_a_rule(plan: Plan, brief: Brief, appraiser: Appraiser) -> Plan:
     """Where a simple rule is optimal, learning can only add noise. The rule is then the better answer."""
-    days = validation_days(appraiser, FINAL_EFFORT)
+    days = max(validation_days(appraiser, ROUND_EFFORT), FINAL_DAYS)
 
     def trial_of(candidate: Plan) -> Trial:
         return try_out(

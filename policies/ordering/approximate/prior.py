@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from policysim.policies import bellman
+from policysim.policies.ordering.approximate.forecast import Forecast
 from policysim.policies.ordering.exact import sizing
 from policysim.policies.ordering.exact.grid import GridSpace
 from policysim.policies.ordering.exact.spaces import Bounds
@@ -17,22 +18,21 @@ from policysim.sim.arrays import Floats
 from policysim.sim.errors import RunError
 from policysim.sim.shop.model import UNLIMITED
 from policysim.sim.shop.outcomes import day_outcomes
-from policysim.sim.shop.outlook import Outlook
 
 MOST_LEVELS = {1: 1000, 7: 600, 364: 250}  # by the period
 
 
-def prior_values(outlook: Outlook, reach: int) -> Floats:
+def prior_values(forecast: Forecast, reach: int) -> Floats:
     """By phase: the lowest leftover, the step, then the value at each step, up to a position of `reach`."""
-    model, demand = outlook.model, outlook.model.demand
+    model, demand = forecast.model, forecast.model.demand
     top = min(reach, model.capacity)
     depth = demand.most_over(model.calendar.longest_gap, 1 - 1e-6) + math.ceil(
         model.batch * (1 - sizing.fractile(model, 1))
     )
-    lot = max(math.ceil((top + depth) / MOST_LEVELS[model.period]), outlook.lot)
+    lot = max(math.ceil((top + depth) / MOST_LEVELS[model.period]), forecast.lot)
     lost_margin = max(model.shortage_cost - model.unit_cost * (not model.backorders), 0)
-    simpler = replace(model, backorders=True, capacity=UNLIMITED, shelf_life_days=0, delays=(1.0,), unit_cost=0.0)
-    simpler = sizing.in_lots(replace(simpler, lead_days=outlook.situations.lead_days, shortage_cost=lost_margin), lot)
+    simpler = replace(model, backorders=True, capacity=UNLIMITED, shelf_life_days=0, unit_cost=0.0)
+    simpler = sizing.in_lots(replace(simpler, shortage_cost=lost_margin), lot)
     bounds = Bounds(-2 - depth // lot, max(-(-top // lot), simpler.smallest_order), 0)
     levels = np.arange(bounds.lowest, bounds.top + 1)
     table = np.zeros((model.period, 2 + len(levels)))
@@ -41,9 +41,9 @@ def prior_values(outlook: Outlook, reach: int) -> Floats:
         values = bellman.solve(GridSpace(bounds, 0).problem(simpler, 1.0)).values
     except RunError:
         return table  # training then starts from nothing
-    for tonight, night in enumerate(outlook.nights):
+    for tonight, night in enumerate(forecast.nights):
         if night is not None:
-            gap = next(days for days in range(1, model.period + 1) if outlook.nights[(tonight + days) % model.period])
+            gap = next(days for days in range(1, model.period + 1) if forecast.nights[(tonight + days) % model.period])
             following = values[(tonight + gap) % model.period]
             table[tonight, 0] = bounds.lowest * lot - night.mean_demand
             table[tonight, 2:] = (

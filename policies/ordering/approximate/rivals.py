@@ -65,7 +65,7 @@ class Rivals:
         while (scales := appraiser.scales[self._world.day % self._model.period]) is None:
             self._advance(1)
         view = ShopView(self._world.stages["shop"].state, self._world.day)
-        situations, choice = appraiser.outlook.situations.of(view), self._greedy.choose(view)
+        situations, choice = appraiser.forecast.situations(view), self._greedy.choose(view)
         assert choice is not None
         rival = self._near(view.day, situations, choice, scales.deviation)
         if self._suspect is not None:

@@ -7,6 +7,7 @@ import numpy as np
 from policysim.policies.ordering.approximate.greedy import Appraiser, Greedy
 from policysim.policies.ordering.approximate.regression import Regression
 from policysim.policies.ordering.approximate.rivals import STEP_EFFORT, Rivals, horizon
+from policysim.policies.ordering.approximate.values import FEATURE_COUNT
 from policysim.policies.ordering.trials import Trial, try_out
 from policysim.policies.plans import Brief
 from policysim.sim.arrays import Floats
@@ -30,8 +31,12 @@ class Trained:
     converged: bool
 
 
+def untrained(model: ShopModel) -> Floats:
+    return np.zeros((min(model.period, 7), FEATURE_COUNT))
+
+
 def validation_days(appraiser: Appraiser, effort: float) -> int:
-    return int(np.clip(effort / appraiser.outlook.effort, *VALIDATION_DAYS))
+    return int(np.clip(effort / appraiser.forecast.effort, *VALIDATION_DAYS))
 
 
 def validate(brief: Brief, appraiser: Appraiser, weights: Floats) -> Trial:
@@ -45,7 +50,7 @@ def train(brief: Brief, appraiser: Appraiser, weights: Floats, effort: float, mo
     """`effort` multiplies the samples of each round."""
     model: ShopModel = brief.model
     brief, budget = replace(brief, limits=()), effort * ROUND_EFFORT
-    pair_effort = 2 * horizon(model) * (appraiser.outlook.effort + STEP_EFFORT)
+    pair_effort = 2 * horizon(model) * (appraiser.forecast.effort + STEP_EFFORT)
     fewest, most = (round(nights * max(effort, 1)) for nights in NIGHTS)
     if model.period > 1:
         fewest = max(fewest, 7 if model.period == 7 else 13)

@@ -6,9 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from policysim.policies.ordering import dp, rules
-from policysim.policies.ordering.options import Arm, CappedBaseStock, MinMax
-from policysim.policies.ordering.shapes import rule_controller
+from policysim.policies.ordering import dp
+from policysim.policies.ordering.approximate.greedy import Appraiser, Greedy
+from policysim.policies.ordering.approximate.training import train, untrained
+from policysim.policies.ordering.options import Arm
 from policysim.policies.plans import Brief, Plan
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.decisions import Controller
@@ -21,8 +22,8 @@ from policysim.sim.shop.parameters import MAX_MEAN_DEMAND
 from policysim.sim.shop.state import ShopState
 
 REACH = 24  # times the first guess, either way; beyond, the last arm is stretched
-FURTHEST = 1000  # while no rate is yet worth stocking for
 NEAR = 4
+EFFORT, ROUNDS = 0.5, 5  # of training
 SMALL_TABLE = 150  # stretching cannot move an order by less than a unit, so small shops need the closest rates
 
 
@@ -30,51 +31,57 @@ def at_rate(model: ShopModel, rate: float) -> ShopModel:
     return replace(model, demands=(model.demand.times(np.array([rate])),))
 
 
-def build(brief: Brief) -> tuple[dict[str, Array], float]:
-    """Solved exactly where that is quick, else a tuned rule. Also returns the lowest rate that got a rule."""
+def build(brief: Brief) -> dict[str, Array]:
+    """An arm is `dp` where that is quick, and otherwise `adp`, whose weights are trained once, at the guess."""
+    model: ShopModel = brief.model
     rates: list[float] = []
     stocking: list[bool] = []
-    rate, settings, arrays, tuned_from = 1 / REACH, [], {}, np.inf
-    most = 5 * MAX_MEAN_DEMAND / brief.model.demand.means.max()
-    while not rates or rate < min(1.15 * REACH if any(stocking) else FURTHEST, most):
-        plan = _best_policy(replace(brief, model=at_rate(brief.model, rate), limits=()))
-        if plan.arrays:
-            arrays[f"orders_{len(rates)}"] = plan.arrays["orders"]
+    rate, most, settings, arrays = 1 / REACH, 5 * MAX_MEAN_DEMAND / model.demand.means.max(), [], {}
+    while not rates or rate < min(1.15 * REACH, most):
+        arm, plan = len(rates), _solved(Brief(at_rate(model, rate)))
+        if plan:
+            arrays[f"orders_{arm}"] = plan.arrays["orders"]
+            stocking.append(bool(plan.arrays["orders"][:, 0].any()))
         else:
-            tuned_from = min(tuned_from, rate)
-        stocking.append(bool(plan.arrays["orders"][:, 0].any()) if plan.arrays else plan.description != rules.IDLE)
+            if "weights" not in arrays:
+                arrays["weights"] = train(brief, Appraiser(model), untrained(model), EFFORT, ROUNDS).weights
+            appraiser = Appraiser(at_rate(model, rate))
+            arrays[f"prior_{arm}"] = appraiser.prior
+            stocking.append(any(stocking) or _stocks(model, Greedy(appraiser, arrays["weights"], 1)))
         rates.append(rate)
-        settings.append(plan.settings)
+        settings.append(plan and plan.settings)
         rate *= _step(rate, plan)
-    ladder = {"rates": np.array(rates), "stocking": np.array(stocking), "settings": np.array(json.dumps(settings))}
-    return arrays | ladder, tuned_from
+    return arrays | {
+        "rates": np.array(rates),
+        "stocking": np.array(stocking),
+        "settings": np.array(json.dumps(settings)),
+    }
 
 
-def _step(rate: float, plan: Plan) -> float:
-    """To the next rate: short where that is cheap and the truth is likely."""
-    if not plan.arrays:
-        return 1.5
-    if not 1 / NEAR < rate < NEAR:
-        return 1.15
-    return 1.025 if plan.arrays["orders"].size < SMALL_TABLE else 1.06
-
-
-def _best_policy(brief: Brief) -> Plan:
+def _solved(brief: Brief) -> Plan | None:
     try:
         dp.check(Arm(kind="dp"), brief)
         return dp.prepare(Arm(kind="dp"), brief)
     except (BadKey, RunError):
-        rule = MinMax(kind="min_max") if brief.model.batch else CappedBaseStock(kind="capped_base_stock")
-        plan = rules.prepare(rule, brief)
-        return replace(plan, settings={"rule": rule.kind, **plan.settings})
+        return None
+
+
+def _stocks(model: ShopModel, controller: Controller) -> bool:
+    return any(controller(ShopView(ShopState.empty(model, 1), tonight)).any() for tonight in range(model.period))
+
+
+def _step(rate: float, plan: Plan | None) -> float:
+    """To the next rate: short where that is cheap and the truth is likely."""
+    near, far = (1.15, 1.6) if not plan else (1.025, 1.05) if plan.arrays["orders"].size < SMALL_TABLE else (1.06, 1.15)
+    return near if 1 / NEAR < rate < NEAR else far
 
 
 class Arms:
-    def __init__(self, model: ShopModel, arrays: dict[str, Array]) -> None:
+    def __init__(self, model: ShopModel, arrays: dict[str, Array], lanes: int) -> None:
         self._model, self._arrays, self._settings = model, arrays, json.loads(arrays["settings"].item())
         self._rates: Floats = arrays["rates"]
         self._borders = np.sqrt(self._rates[:-1] * self._rates[1:])
-        self._table = cache(self._start_table)
+        self._lanes, self._controller = lanes, cache(self._start)
         stocking = self._rates[arrays["stocking"]]
         self.least_worth_stocking = stocking[0] if len(stocking) and stocking[0] > self._rates[0] else 0.0
 
@@ -87,19 +94,15 @@ class Arms:
             seen = ShopState(
                 *(np.rint(array / own).astype(np.int32) for array in vars(view.state.take(lanes)).values())
             )
-            order = self._controller(int(nearest[lanes[0]]), len(lanes))(ShopView(seen, view.day))
+            order = self._controller(int(nearest[lanes[0]]))(ShopView(seen, view.day))
             # Half a pack less, since it will be rounded up to whole packs.
             wanted[lanes] = np.maximum(np.rint(order * own) - self._model.pack_size // 2, order > 0)
         return wanted
 
-    def _controller(self, arm: int, lanes: int) -> Controller:
-        parameters = dict(self._settings[arm])
-        if "rule" not in parameters:
-            return self._table(arm)
-        return rule_controller(
-            parameters.pop("rule"), parameters, self._model, Lanes(np.arange(lanes), self._model.items)
-        )
-
-    def _start_table(self, arm: int) -> Controller:
-        one_lane = Lanes(np.arange(1), self._model.items)  # a table's parameters broadcast to any number
-        return dp.controller(self._model, one_lane, self._settings[arm], self._arrays[f"orders_{arm}"])
+    def _start(self, arm: int) -> Controller:
+        """It serves any number of lanes, up to all."""
+        if settings := self._settings[arm]:
+            one_lane = Lanes(np.arange(1), self._model.items)
+            return dp.controller(self._model, one_lane, settings, self._arrays[f"orders_{arm}"])
+        appraiser = Appraiser(at_rate(self._model, self._rates[arm]), self._arrays[f"prior_{arm}"])
+        return Greedy(appraiser, self._arrays["weights"], self._lanes)

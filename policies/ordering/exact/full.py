@@ -23,7 +23,6 @@ from policysim.sim.shop.terms import OrderTerms
 
 MAX_PAIRS = 10_000_000  # times the ways in which deliveries can fall, over the different days
 MAX_OUTCOMES = 60_000_000
-MAX_SLOTS = 40
 BRIEF_LOAD = 0.1  # a few seconds
 RARE = 1e-6  # share of days on which a bound of ours may get in the way
 WIDENINGS = 8
@@ -114,6 +113,8 @@ def _first_bounds(model: ShopModel) -> Bounds:
     if model.shelf_life_days:
         days = min(model.shelf_life_days, model.cover_days)
         top = max(top, math.ceil(model.cover_days / days * demand.most_over(days, fractile)) + spare)
+    if not demand.mean:  # any stock would stay for ever, and split the states into closed classes
+        return Bounds(0, 0, 0)
     top, lowest = min(top, model.capacity), 0
     if model.backorders:
         usual, from_empty, peak = (demand.most_over(model.cover_days, p) for p in (fractile, 0.999, 1 - 1e-7))
@@ -125,7 +126,7 @@ def _first_bounds(model: ShopModel) -> Bounds:
 def _states(model: ShopModel, options: DP, bounds: Bounds | None = None) -> FullStates:
     states = FullStates(model, bounds or _first_bounds(model))
     if _load(states) > min(options.patience * BRIEF_LOAD, 1):
-        count = sum(states.count(tonight)[0] for tonight in range(model.period)) if _countable(states) else math.inf
+        count = sum(states.count(tonight)[0] for tonight in range(model.period)) if states.is_countable else math.inf
         raise BadKey(
             "kind",
             f"too large for exact dp: with {' and '.join(reasons(model))}, the stock and the "
@@ -135,21 +136,14 @@ def _states(model: ShopModel, options: DP, bounds: Bounds | None = None) -> Full
     return states
 
 
-def _countable(states: FullStates) -> bool:
-    used = max(sum(states.in_use(tonight)) for tonight in range(states.model.calendar.period))
-    return used <= MAX_SLOTS and states.bounds.top - states.bounds.lowest < 20_000
-
-
 def _load(states: FullStates) -> float:
     """The share of the tightest limit that solving would take."""
     model = states.model
-    if not _countable(states):
+    if not states.is_countable:
         return math.inf
     evenings = {kind_of_day(states, tonight): tonight for tonight in range(model.period)}.values()
     pairs = outcomes = most = 0.0
     for tonight in evenings:
-        if states.key_range(tonight) > 2**62:
-            return math.inf
         count, own_pairs = states.count(tonight)
         own_pairs *= 2 ** sum(chance < 1 for chance in due_chances(model, tonight).values())
         shelves = own_pairs if model.shelf_life_days else min(own_pairs, states.count(tonight + 1)[0])

@@ -4,6 +4,7 @@ A state is a column of *slots*: backorders, stock by days left, then open orders
 that the calendar rules out on some evening is held at 0 there, which keeps weekly ordering small.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -50,6 +51,14 @@ class FullStates:
             )
             for tonight in range(period)
         ]
+
+    @property
+    def is_countable(self) -> bool:
+        """Small enough to count quickly, and to key in 64 bits."""
+        if self.bounds.top - self.bounds.lowest > 20_000:
+            return False
+        evenings = {self.in_use(tonight): tonight for tonight in range(self.model.calendar.period)}.values()
+        return all(math.prod(map(len, self._values(tonight))) < 2**62 for tonight in evenings)
 
     def count(self, tonight: int) -> tuple[float, float]:
         """About how many states and (state, order) pairs there are, without listing them."""
@@ -152,6 +161,3 @@ class FullStates:
             if len(held) > 1:
                 keys = keys * len(held) + (slot if held[-1] == len(held) - 1 else np.searchsorted(held, slot))
         return keys
-
-    def key_range(self, tonight: int) -> float:
-        return float(np.prod([len(held) for held in self._values(tonight)], dtype=np.longdouble).clip(max=1e100))

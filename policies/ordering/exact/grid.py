@@ -80,17 +80,18 @@ class GridProblem:
         levels = np.arange(lowest, top + 1)
         self._leftover, self._cost = [], []
         days_ahead = model.lead_days - space.pending
+        # Only ADP's prior comes here with a random lead time; the cost is then that of orders which never overtake.
+        waits = {days_ahead + delay: chance for delay, chance in enumerate(model.delays) if chance}
         outcomes = model.demand.each(lambda table: day_outcomes(model, levels, table))
         for tonight in range(self.period):
-            arrival = tomorrow = outcomes[tonight % len(outcomes)]
-            if days_ahead > 1:
-                arrival = day_outcomes(model, levels, model.demand.over(tonight + 1, days_ahead))
+            tomorrow = outcomes[tonight % len(outcomes)]
+            cost = discount * model.unit_cost * tomorrow.below_lowest
+            for days, chance in waits.items():
+                arrival = day_outcomes(model, levels, model.demand.over(tonight + 1, days)) if days > 1 else tomorrow
+                nights = discount**days * nights_charged(model, tonight + days, discount)
+                cost = cost + chance * (arrival.trading_cost + nights * arrival.night_cost)
             self._leftover.append(tomorrow.leftover)
-            self._cost.append(
-                arrival.trading_cost
-                + discount**days_ahead * nights_charged(model, tonight + days_ahead, discount) * arrival.night_cost
-                + discount * model.unit_cost * tomorrow.below_lowest
-            )
+            self._cost.append(cost)
 
         net_stock, pipeline = space.states()
         on_order = pipeline.sum(axis=0)

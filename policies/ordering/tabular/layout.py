@@ -29,13 +29,15 @@ class Layout:
     def __init__(self, model: ShopModel, by_position: bool = False) -> None:
         self.model, self.situations = model, Situations(model, by_position)
         self._outlook = Outlook(model, max(int(math.sqrt(model.demand.variances.max())), 1))
-        self._range = OrderRange(self._outlook)
+        self._range = OrderRange(model, self._outlook.nights)
         deviation = max(night.deviation for night in self._outlook.nights if night)
-        largest = min(self._range.highest_position if model.backorders else self._range.largest_order, model.capacity)
+        from_backlog = self._range.highest_position + math.ceil(3 * deviation)
+        largest = min(from_backlog if model.backorders else self._range.largest_order, model.capacity)
         self.lot = max(int(deviation / LOTS_PER_DEVIATION / 1.5), largest // MOST_ORDERS, 1)
         step = model.pack_size * max(self.lot // model.pack_size, 1)
         self.orders = np.r_[0, model.smallest_order : largest + 1 : step].astype(np.int32)
         self.states = self._count(deviation)
+        self.capacity = int(min(3 * self.states, 1e9)) + 1000  # rows
 
     def _count(self, deviation: float) -> float:
         """Roughly the states that can come up."""
@@ -71,6 +73,12 @@ class Layout:
         if self._outlook.nights[tonight % self.model.period] is None:
             return np.ones(len(keys), int)
         return np.searchsorted(self.orders, self._range.largest(tonight, self.situations_for(keys)), side="right")
+
+    def placed(self, view: ShopView, states: Ints, actions: Ints) -> Ints:
+        """A shop that training has driven off a full table is steered back."""
+        return self.orders[
+            actions if states.min() >= 0 else np.where(states < 0, -1 * (view.state.position <= 0), actions)
+        ]
 
     def controller(self, table: dict[str, Array], lanes: Lanes) -> Controller:
         """In a state that training seldom saw, it orders up to the usual level of that weekday."""

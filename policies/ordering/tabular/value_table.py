@@ -45,7 +45,7 @@ class Learner:
 
     def __init__(self, layout: Layout, options: ADP) -> None:
         self._layout, self._outlook = layout, Outlook(layout.model, max(layout.lot // 2, 1))
-        width, capacity, orders = layout.situations.width, int(3 * layout.states) + 100, len(layout.orders)
+        width, capacity, orders = layout.situations.width, layout.capacity, len(layout.orders)
         self._before, self._after = StateIndex(width, capacity), StateIndex(width, capacity * orders)
         self.estimates = Estimates(capacity * orders, options.step_size or "harmonic")
         self._charges, self._leads_to = np.full((capacity, orders), np.inf), np.zeros((capacity, orders), np.int32)
@@ -62,10 +62,11 @@ class Learner:
         np.add.at(self._visits, states[states >= 0], 1)
         exploration = EXPLORATION + course.early_exploration(progress)
         actions, least = _choose(states, self._charges, self._leads_to, self.estimates.values, uniforms, exploration)
+        least[states < 0] = least.max()  # or leaving a full table would look free
         if self._last is not None:
-            self._gain += GAIN_STEP * self.estimates.observe(np.where(states >= 0, self._last, -1), least - self._gain)
+            self._gain += GAIN_STEP * self.estimates.observe(self._last, least - self._gain)
         self._last = np.where(states >= 0, self._leads_to[states, actions], -1)
-        return layout.orders[actions]
+        return layout.placed(view, states, actions)
 
     def _meet(self, tonight: int, new: slice) -> None:
         """Work out once what each order costs in these states, and where it leads."""

@@ -1,0 +1,128 @@
+"""How good the learning controllers are, with default options, and how long they take to train and to evaluate.
+
+Name parts to run only those: python benchmarks/learning.py zipkin long_lead
+"""
+
+from timing import heading  # isort: skip
+
+import sys
+import time
+from itertools import product
+
+import numpy as np
+
+import policysim
+
+# Temizoz et al., arXiv 2011.15122, from the authors' logs: Poisson mean 5, by shortage cost, at 156, 204 and 252 hours.
+DEEP_CONTROLLED_LEARNING = {
+    4: (4.87206, 4.95078, 5.01852),
+    9: (7.22889, 7.49138, 7.67552),
+    19: (9.64778, 10.1752, 10.5743),
+    39: (11.9477, 12.8106, 13.4869),
+}
+RUN = {"replications": 2000, "days": 1092, "warmup_days": 105, "seed": 11}
+RULES = ("base_stock", "min_max", "capped_base_stock")
+WEEK = [1, 1, 1, 1, 2, 3, 0.5]
+
+
+def poisson(mean, **more):
+    return {"kind": "poisson", "mean": mean, **more}
+
+
+def measure(ordering, run=RUN, **shop):
+    """The cost per day and its half-width, then core-seconds of training and of evaluation."""
+    settings = {"holding_cost": 1, "shortage_cost": 9, "demand": poisson(5)} | shop
+    scenario = policysim.Scenario({"run": run, "shop": settings, "policies": {"it": {"ordering": ordering}}})
+    marks = {}
+
+    def mark(step, done, _tasks):
+        marks.setdefault(step, [time.process_time(), None])[1] = time.process_time()
+
+    cost = policysim.run(scenario, workers=1, progress=mark).summary.iloc[0]
+    return cost["mean"], cost.high - cost["mean"], *(end - start for start, end in marks.values())
+
+
+def against_dp(ordering, shops, run=RUN, rules=()):
+    """The seed is shared, so each gap is paired."""
+    gaps = []
+    for shop in shops:
+        cost, _, training, evaluation = measure(ordering, run, **shop)
+        gaps.append(cost / measure("dp", run, **shop)[0] - 1)
+        rule = f", best rule {cost / min(measure(rule, run, **shop)[0] for rule in rules) - 1:+.2%}" if rules else ""
+        print(f"dp {gaps[-1]:+.3%}{rule}; training {training:.1f} s, evaluation {evaluation:.2f} s: {shop}", flush=True)
+    print(f"mean gap {np.mean(gaps):.3%}, worst {max(gaps):.3%}")
+
+
+def zipkin_shops(lead_times):
+    return [
+        {"demand": {"kind": kind, "mean": 5}, "shortage_cost": shortage_cost, "lead_time_hours": hours}
+        for kind, shortage_cost, hours in product(("poisson", "geometric"), (4, 9, 19, 39), lead_times)
+    ]
+
+
+def zipkin():
+    heading("adp on Zipkin's 32 cases")
+    against_dp("adp", zipkin_shops((36, 60, 84, 108)))
+
+
+def long_lead():
+    heading("adp against Deep Controlled Learning, 20,000 runs")
+    gaps = []
+    for shortage_cost, published in DEEP_CONTROLLED_LEARNING.items():
+        for hours, theirs in zip((156, 204, 252), published, strict=True):
+            shop = {"shortage_cost": shortage_cost, "lead_time_hours": hours}
+            cost, error, training, evaluation = measure("adp", RUN | {"replications": 20_000}, **shop)
+            gaps.append(cost / theirs - 1)
+            print(
+                f"{cost:.4f} +- {error:.4f} against {theirs} ({gaps[-1]:+.3%}); "
+                f"training {training:.1f} s, evaluation {evaluation:.1f} s: {shop}",
+                flush=True,
+            )
+    print(f"mean gap {np.mean(gaps):+.3%}, worst {max(gaps):+.3%}")
+
+
+def real_shops():
+    heading("adp in shops with more to them")
+    features = [
+        {"order_cost": 40},
+        {"order_cost": 12, "shortage_cost": 5, "lead_time_hours": 84},
+        {"capacity": 15, "lead_time_hours": 60},
+        {"capacity": 24, "order_cost": 45, "lead_time_hours": 60},
+        {"demand": poisson(7, weekdays=WEEK), "lead_time_hours": 60},
+        {"demand": poisson(4, weekdays=WEEK), "order_cost": 18, "closed_weekdays": ["Sun"]},
+        {"demand": poisson(4), "shelf_life_days": 2, "waste_cost": 7},
+        {"demand": poisson(3), "shelf_life_days": 3, "waste_cost": 4, "lead_time_hours": 60, "holding_cost": 0.2},
+        {"demand": poisson(3), "shelf_life_days": 4, "waste_cost": 2, "order_cost": 12},
+        {"order_weekdays": ["Tue", "Fri"], "pack_size": 8, "shelf_life_days": 5, "waste_cost": 3},
+        {"demand": poisson(3), "lead_time_hours": {"values": [36, 60, 84], "probabilities": [0.6, 0.3, 0.1]}},
+        {"season": [1, 1, 2, 2, 3, 4, 4, 3, 2, 1, 1, 3], "order_cost": 10},
+        {"order_cost": 50, "unmet_demand": "backorder", "lead_time_hours": 84},
+    ]
+    against_dp("adp", features, rules=RULES)
+
+
+def q_learning():
+    heading("q_learning on the sixteen cases of 36 and 60 hours")
+    against_dp("q_learning", zipkin_shops((36, 60)))
+
+
+def bandit():
+    heading("bandit over days 183 to 365, from half and then from double the true rate")
+    run = RUN | {"warmup_days": 182, "days": 183, "replications": 10_000}
+    for (mean, shortage_cost), factor in product(((0.05, 39), (0.2, 9), (5, 4), (50, 9)), (0.5, 2)):
+        shop = {"demand": poisson(mean), "shortage_cost": shortage_cost}
+        against_dp({"kind": "bandit", "guess": mean * factor}, [shop], run)
+
+
+def extremes():
+    for ordering in ("adp", {"kind": "adp", "value_function": "table"}, "q_learning", "bandit"):
+        heading(f"{ordering} at 0.05 and at 500 a day")
+        against_dp(ordering, [{"demand": poisson(0.05), "shortage_cost": 39}, {"demand": poisson(500)}])
+
+
+if __name__ == "__main__":
+    for kind in ("dp", "adp", "q_learning", "bandit"):
+        measure(kind, {"replications": 2}, capacity=4)  # compiles, so that no case is charged for it
+    parts = {part.__name__: part for part in (zipkin, long_lead, real_shops, q_learning, bandit, extremes)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,67 @@
+"""A look-up table for a policy that has no list of states of its own."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from policysim.policies.ordering.columns import evening_columns, monday_first
+from policysim.policies.ordering.exact.full_states import FullStates
+from policysim.policies.ordering.exact.spaces import Bounds
+from policysim.policies.plans import Brief, Plan
+from policysim.policies.state_index import StateIndex
+from policysim.sim.arrays import Array, Ints
+from policysim.sim.clock import DAYS_IN_YEAR
+from policysim.sim.decisions import Controller
+from policysim.sim.lanes import Lanes
+from policysim.sim.shop.model import ShopModel
+from policysim.sim.shop.observation import ShopView
+from policysim.sim.streams import Purpose, Streams
+from policysim.sim.world import World
+
+REPLICATIONS = 500
+MAX_LISTED = 500_000  # rows
+
+Start = Callable[[Lanes], Controller]
+
+
+def policy_table(brief: Brief, plan: Plan, start: Start) -> tuple[Plan, dict[str, Array]]:
+    """Every state up to the highest stock that the policy reaches; or, with a note, only the states that came up."""
+    model: ShopModel = brief.model
+    rows = _visited(model, brief.seed, start)
+    slots, orders = rows[1:-1], rows[-1]
+    top, largest = int((FullStates.positions(slots) + orders).max()), int(orders.max())
+    states = FullStates(model, Bounds(-int(slots[0].max()), max(top, 0), largest))
+    if states.is_countable and sum(states.count(tonight)[0] for tonight in range(model.period)) <= MAX_LISTED:
+        rows = _listed(states, start)
+    else:
+        note = f"There are too many states to list, so the table has those that came up in {REPLICATIONS} runs."
+        plan = replace(plan, notes=[*plan.notes, note])
+    rows = rows.astype(np.int64)
+    return plan, {**evening_columns(rows[0] + 1, model.period), **states.columns(rows[1:-1]), "order": rows[-1]}
+
+
+def _visited(model: ShopModel, seed: int, start: Start) -> Ints:
+    """Each column is an evening (0 for day 1), its slots and the order."""
+    lanes, days = Lanes(np.arange(REPLICATIONS), model.items), min(model.settling_days, DAYS_IN_YEAR) + DAYS_IN_YEAR
+    decide, states = start(lanes), FullStates(model, Bounds(0, 0, 0))
+    seen = StateIndex(states.ages + states.nights + 3, REPLICATIONS * days)
+
+    def watched(view: ShopView) -> Ints:
+        order = decide(view)
+        seen.add(np.vstack([np.full_like(order, (view.day - 1) % model.period), states.slots_of(view), order]).T)
+        return order
+
+    World({"shop": model}, lanes, Streams(seed, Purpose.VALIDATION), {"ordering": watched}).run(days)
+    return seen.states[np.lexsort(seen.states.T[::-1])].T
+
+
+def _listed(states: FullStates, start: Start) -> Ints:
+    evenings = {tonight: states.listed(tonight) for tonight in monday_first(states.model.period)}
+    size = max(slots.shape[1] for slots in evenings.values())
+    decide, parts = start(Lanes(np.arange(size), states.model.items)), []
+    for evening, (tonight, slots) in enumerate(evenings.items()):
+        count = slots.shape[1]
+        order = decide(ShopView(states.state_of(tonight, np.pad(slots, ((0, 0), (0, size - count)))), tonight))
+        parts.append(np.vstack([np.full(count, evening), slots, order[:count]]))
+    return np.hstack(parts)
