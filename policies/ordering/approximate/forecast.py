@@ -15,7 +15,7 @@ LEAD_BANDS = (0.35, 0.7, 0.93)  # of probability; the late tail matters most
 
 
 class Forecast:
-    """Each lead time is tried as if all orders took it. That is right unless orders overtake; training does the rest."""
+    """Each lead time is tried as if all orders took it. That is right unless they overtake; training does the rest."""
 
     def __init__(self, model: ShopModel) -> None:
         self.model = model = replace(_without_idle_shelf_life(model), delays=_banded(model.delays))

@@ -29,7 +29,7 @@ class Learner(Protocol):
     estimates: Estimates
 
     def order(self, view: ShopView, ledger: Ledger, uniforms: Floats, progress: float) -> Ints:
-        """Learn from the step that led here, and act."""
+        """Learn from the step that led here, and act. A lane explores when its draw is low."""
 
     def table(self) -> dict[str, Array]: ...
 
@@ -46,12 +46,15 @@ def train(learner: Learner, layout: Layout, brief: Brief, days: int, description
     lanes, streams = Lanes(np.arange(shops), layout.model.items), Streams(brief.seed, Purpose.TRAINING)
     world = World({"shop": stocked(layout.model, shops)}, lanes, streams, {"ordering": None})
     stepper, chance = Stepper(world, "ordering"), streams.open("exploration", lanes)
+    # A slow seller would be kept full by random orders, and never seen running low. So some shops explore less.
+    days_between_orders = max(layout.model.cycle_days, 1 / (layout.model.demand.mean or 1), 1)
+    reluctance = np.geomspace(1, days_between_orders**1.5, shops)
     tried: list[tuple[Trial, dict[str, Array]]] = []
     for stocktake in range(1, ROUNDS * STOCKTAKES + 1):
         progress = stocktake / (ROUNDS * STOCKTAKES)
         for _ in range(steps):
             view = stepper.observation
-            stepper.step(learner.order(view, world.ledger, chance.uniform(view.day), progress))
+            stepper.step(learner.order(view, world.ledger, reluctance * chance.uniform(view.day), progress))
         learner.estimates.take_stock(progress**2)  # later values count for more
         if stocktake % STOCKTAKES == 0:
             tried.append((_validate(layout, brief, table := learner.table()), table))
