@@ -66,5 +66,5 @@ class Implementation(Protocol):
         """The policy as the columns of a look-up table."""
 
 
-def implementation(options: Options) -> Implementation:
+def implementation(options: Options | type[Options]) -> Implementation:
     return import_module(options.module)

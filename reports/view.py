@@ -9,6 +9,7 @@ from policysim.scenarios.study import wording
 from policysim.scenarios.study.findings import Findings
 from policysim.sim.metrics import COST, Metric
 
+LOOSE_BOUND = 0.5
 MAX_DRAWN = 6  # policies in one chart; more cannot be told apart
 
 
@@ -56,6 +57,11 @@ class CaseView:
     def gaps(self) -> dict[str, Any]:
         """Above the optimum or, if `bounded`, above a lower bound on it."""
         return {row.policy: row for row in self.table("lower_bound" if self.bounded else "optimum").itertuples()}
+
+    @cached_property
+    def gaps_tell(self) -> bool:
+        """Whether they belong on page one: a bound far below every policy says nothing about any."""
+        return bool(self.gaps) and not (self.bounded and min(gap.gap for gap in self.gaps.values()) > LOOSE_BOUND)
 
     @cached_property
     def bounded(self) -> bool:

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from policysim.policies.options import Options
 from policysim.scenarios.stages import STAGES, DecisionSchema
-from policysim.scenarios.validation import validated
+from policysim.scenarios.validation import misplaced, validated
 from policysim.sim.errors import InputError
 from policysim.sim.metrics import COST, COST_TAIL, Metric
 from policysim.sim.schema import BadKey, Table, Whole, suggestion
@@ -77,7 +77,7 @@ def case_from(settings: dict[str, Any], label: str) -> Case:
     for key in settings:
         if key not in known:
             mend = "Move it under [run]." if key in RunSettings.model_fields else suggestion(key, known)
-            raise InputError(f"{key}: unknown key. {mend}")
+            raise InputError(f"{key}: {misplaced(key) or f'unknown key. {mend}'}")
     stages = {name: validated(STAGES[name].parameters, settings[name], name) for name in STAGES if name in settings}
     if not stages:
         raise InputError(f"there is nothing to simulate. Add a {' or '.join(f'[{name}]' for name in STAGES)} table.")

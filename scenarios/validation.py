@@ -8,8 +8,10 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from policysim.scenarios.stages import STAGES
+from policysim.scenarios.sweep import as_toml
 from policysim.sim.errors import InputError
-from policysim.sim.schema import BadKey, Table, suggestion
+from policysim.sim.schema import BadKey, Table, UnknownKey, suggestion
 
 T = TypeVar("T", bound=Table)
 
@@ -53,6 +55,12 @@ def prefixed(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
+def misplaced(key: str) -> str | None:
+    """The message for an unknown key that a stage's table does know."""
+    homes = [name for name, stage in STAGES.items() if key in stage.parameters.model_fields]
+    return f"unknown key here. It belongs directly under [{homes[0]}]." if homes else None
+
+
 def _key(at: str, error: ErrorDetails, given: Any) -> str:
     key = at
     for position, part in enumerate(error["loc"], 1):
@@ -76,7 +84,8 @@ def _problem(error: ErrorDetails) -> str:
     if kind in ("missing", "union_tag_not_found"):
         return "this key is required. Add it."
     if kind == "value_error":
-        return str(context["error"])
+        cause = context["error"]
+        return (isinstance(cause, UnknownKey) and misplaced(cause.key)) or str(cause)
     if kind == "union_tag_invalid":
         choices = re.findall(r"'(\w+)'", context["expected_tags"])
         return f"{context['tag']!r} is not known. {suggestion(context['tag'], choices)}"
@@ -84,6 +93,13 @@ def _problem(error: ErrorDetails) -> str:
         return f"it needs {context.get('min_length', context.get('max_length'))} entries, not {len(given)}."
     wanted = EXPECTED.get(kind) or context.get("expected")
     for bound in BOUNDS.keys() & context.keys():
-        wanted = f"{BOUNDS[bound]} {context[bound]:,.15g}"
-    shown = str(given).lower() if isinstance(given, bool) else repr(given)[:60]
+        wanted = f"{BOUNDS[bound]} {context[bound]:{',.15g' if isinstance(context[bound], int | float) else ''}}"
+    shown = (
+        str(given).lower()
+        if isinstance(given, bool)
+        else repr(given)
+        if isinstance(given, str | int | float)
+        else as_toml(given)
+    )
+    shown = shown if len(shown) <= 80 else f"{shown[:77]}..."
     return f"it must be {wanted}, not {shown}." if wanted else f"{error['msg']}."

@@ -30,6 +30,10 @@ class BadKey(ValueError):
         self.key = key
 
 
+class UnknownKey(BadKey):
+    pass
+
+
 class Table(BaseModel):
     """Strictly typed, immutable, and closed to unknown keys."""
 
@@ -41,5 +45,5 @@ class Table(BaseModel):
         if isinstance(given, dict) and cls.model_config["extra"] == "forbid":
             for key in given:
                 if key not in cls.model_fields:
-                    raise BadKey(str(key), f"unknown key. {suggestion(str(key), cls.model_fields)}")
+                    raise UnknownKey(str(key), f"unknown key. {suggestion(str(key), cls.model_fields)}")
         return given

@@ -3,20 +3,24 @@
 import numpy as np
 
 from policysim.sim.arrays import Array, Ints
-from policysim.sim.clock import WEEKDAYS
+from policysim.sim.clock import DAYS_IN_YEAR, WEEKDAYS
 from policysim.sim.shop.model import ShopModel
 
 
-def monday_first(period: int) -> list[int]:
-    """The phases, from the evening of day 1."""
-    return [(day + 1) % period for day in range(period)]
+def monday_first(model: ShopModel) -> list[int]:
+    """The phases, from the first evening of the week or year."""
+    return [(day + 1 + model.calendar.lead_in) % model.period for day in range(model.period)]
 
 
-def evening_columns(phases: Ints, period: int) -> dict[str, Array]:
+def evening_columns(phases: Ints, model: ShopModel) -> dict[str, Array]:
     """Which evening each row is for."""
-    days = (phases - 1) % period
-    columns = {"week_of_run": days // 7 + 1, "weekday": np.array(WEEKDAYS)[days % 7]}
-    return dict(list(columns.items())[2 - (period > 1) - (period > 7) :])
+    calendar, columns = model.calendar, {}
+    days = (phases - 1 - calendar.lead_in) % model.period
+    if model.period == DAYS_IN_YEAR and calendar.start:
+        columns["date"] = calendar.dates(days + 1 + calendar.lead_in).astype(str)
+    elif model.period == DAYS_IN_YEAR:
+        columns["week"] = days // 7 + 1
+    return columns | ({"weekday": np.array(WEEKDAYS)[days % 7]} if model.period > 1 else {})
 
 
 def due_columns(pipeline: Ints, first_day: int) -> dict[str, Ints]:

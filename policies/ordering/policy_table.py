@@ -26,7 +26,7 @@ Start = Callable[[Lanes], Controller]
 
 
 def policy_table(brief: Brief, plan: Plan, start: Start) -> tuple[Plan, dict[str, Array]]:
-    """Every state up to the highest stock that the policy reaches; or, with a note, only the states that came up."""
+    """On order nights, every state up to the most stock that the policy reaches; or only those that came up."""
     model: ShopModel = brief.model
     rows = _visited(model, brief.seed, start)
     slots, orders = rows[1:-1], rows[-1]
@@ -38,18 +38,24 @@ def policy_table(brief: Brief, plan: Plan, start: Start) -> tuple[Plan, dict[str
         note = f"There are too many states to list, so the table has those that came up in {REPLICATIONS} runs."
         plan = replace(plan, notes=[*plan.notes, note])
     rows = rows.astype(np.int64)
-    return plan, {**evening_columns(rows[0] + 1, model.period), **states.columns(rows[1:-1]), "order": rows[-1]}
+    return plan, {
+        **evening_columns(rows[0] + 1 + model.calendar.lead_in, model),
+        **states.columns(rows[1:-1]),
+        "order": rows[-1],
+    }
 
 
 def _visited(model: ShopModel, seed: int, start: Start) -> Ints:
-    """Each column is an evening (0 for day 1), its slots and the order."""
+    """Each column is an evening (0 for the first of the week or year), its slots and the order."""
     lanes, days = Lanes(np.arange(REPLICATIONS), model.items), min(model.settling_days, DAYS_IN_YEAR) + DAYS_IN_YEAR
     decide, states = start(lanes), FullStates(model, Bounds(0, 0, 0))
     seen = StateIndex(states.ages + states.nights + 3, REPLICATIONS * days)
 
     def watched(view: ShopView) -> Ints:
         order = decide(view)
-        seen.add(np.vstack([np.full_like(order, (view.day - 1) % model.period), states.slots_of(view), order]).T)
+        if model.calendar.can_order(view.day):
+            evening = np.full_like(order, (view.day - 1 - model.calendar.lead_in) % model.period)
+            seen.add(np.vstack([evening, states.slots_of(view), order]).T)
         return order
 
     World({"shop": model}, lanes, Streams(seed, Purpose.VALIDATION), {"ordering": watched}).run(days)
@@ -57,11 +63,11 @@ def _visited(model: ShopModel, seed: int, start: Start) -> Ints:
 
 
 def _listed(states: FullStates, start: Start) -> Ints:
-    evenings = {tonight: states.listed(tonight) for tonight in monday_first(states.model.period)}
+    evenings = {tonight: states.listed(tonight) for tonight in monday_first(states.model)}
     size = max(slots.shape[1] for slots in evenings.values())
     decide, parts = start(Lanes(np.arange(size), states.model.items)), []
     for evening, (tonight, slots) in enumerate(evenings.items()):
-        count = slots.shape[1]
-        order = decide(ShopView(states.state_of(tonight, np.pad(slots, ((0, 0), (0, size - count)))), tonight))
-        parts.append(np.vstack([np.full(count, evening), slots, order[:count]]))
+        count = slots.shape[1] * states.model.calendar.can_order(tonight)
+        order = decide(ShopView(states.state_of(tonight, np.pad(slots, ((0, 0), (0, size - slots.shape[1])))), tonight))
+        parts.append(np.vstack([np.full(count, evening), slots[:, :count], order[:count]]))
     return np.hstack(parts)

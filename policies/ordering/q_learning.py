@@ -54,14 +54,14 @@ class Learner:
     """It sees the state, its own order and the money that the day cost."""
 
     def __init__(self, layout: Layout, options: QLearning) -> None:
-        self._layout, self._index = layout, StateIndex(layout.situations.width, layout.capacity)
+        self._layout, self.index = layout, StateIndex(layout.situations.width, layout.capacity)
         average_cost = options.discount == 1
-        self._q = QTable(self._index.capacity, len(layout.orders), options.discount, average_cost, options.step_size)
+        self._q = QTable(self.index.capacity, len(layout.orders), options.discount, average_cost, options.step_size)
         self.estimates = self._q.estimates
         self._last: tuple[Ints, Ints] | None = None
 
     def order(self, view: ShopView, ledger: Ledger, uniforms: Floats, progress: float) -> Ints:
-        layout, index, known = self._layout, self._index, self._index.size
+        layout, index, known = self._layout, self.index, self.index.size
         states = index.add(layout.keys(layout.situations.of(view)))
         if index.size > known:
             self._q.choices[known : index.size] = layout.choices(view.day, index.states[known:])
@@ -72,6 +72,6 @@ class Learner:
         return layout.placed(view, states, actions)
 
     def table(self) -> dict[str, Array]:
-        size = self._index.size
+        size = self.index.size
         orders, enough = self._layout.orders[self._q.policy(size)], VISITS_PER_ORDER * self._q.choices[:size]
-        return self._layout.table(self._index.states, orders, self._q.visits(size), enough)
+        return self._layout.table(self.index.states, orders, self._q.visits(size), enough)

@@ -13,7 +13,7 @@ from policysim.sim.decisions import Controller
 from policysim.sim.errors import InputError
 from policysim.sim.lanes import Lanes
 from policysim.sim.schema import BadKey
-from policysim.sim.shop.model import ONE_ITEM, UNLIMITED, ShopModel
+from policysim.sim.shop.model import ONE_ITEM, UNLIMITED, YEARLY, ShopModel
 from policysim.sim.shop.observation import ShopView
 from policysim.sim.shop.state import ShopState
 from policysim.sim.shop.terms import OrderTerms
@@ -40,6 +40,8 @@ def prepare(options: Rule, brief: Brief) -> Plan:
     tuned = _is_tuned(options, brief)
     if tuned:
         parameters |= tune(options.kind, parameters, brief)
+    for name in parameters.keys() & {"cap", "quantity"}:  # these say what is really ordered
+        parameters[name] = brief.model.rounded_up(parameters[name])
     shape = SHAPES[options.kind]
     reorder_point, level, cap = shape.general(**parameters)
     idle = cap == 0 or (not brief.model.backorders and (level == 0 or reorder_point < 0))
@@ -67,9 +69,9 @@ def tabulate(options: Rule, brief: Brief) -> tuple[Plan, dict[str, Array]]:
 
 def _described(wording: str, parameters: dict[str, int], model: ShopModel) -> str:
     text = wording.format(**parameters, night="night" if all(model.calendar.order_nights) else "order night")
-    if model.smallest_order > 1:
+    if model.smallest_order > 1 and "quantity" not in parameters:
         text += ", rounding the order up to what the supplier takes"
-    return text + ", all year round" * ("a yearly pattern" in model.features)
+    return text + ", all year round" * (YEARLY in model.features)
 
 
 def _given(options: Rule, brief: Brief) -> dict[str, int]:

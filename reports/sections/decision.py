@@ -7,6 +7,8 @@ from policysim.reports.view import CaseView
 from policysim.scenarios.study.wording import counted, measure, money, money_decimals, money_range, number, percent
 from policysim.sim.metrics import COST
 
+USEFUL_BOUND = "The distances are from that lower bound, so the true ones are smaller."
+LOOSE_BOUND = "That is too far below every policy to judge them by."
 CAUTIONS = {"caveats": "Read with care", "data_notes": "What was done to the data"}
 
 
@@ -38,7 +40,7 @@ def tiles(view: CaseView) -> Tiles:
         before = measure(metric, view.mean(view.baseline, metric.name))
         detail = f"baseline: {before}" if switching else "for the baseline"
         found.append(Tile(metric.label, measure(metric, view.mean(policy, metric.name)), detail))
-    if view.gaps:
+    if view.gaps_tell:
         detail = f"baseline: {gap_text(view, view.baseline)}" if switching else "in cost, for the baseline"
         found.append(Tile("Above the optimum", gap_text(view, policy), detail))
     return Tiles(found)
@@ -56,12 +58,12 @@ def scoreboard(view: CaseView) -> Table:
                 money(view.mean(policy), view.currency, places),
                 *(measure(metric, view.mean(policy, metric.name)) for metric in view.service),
                 percent(change.share, signed=True) if change else "",
-                *([gap_text(view, policy)] if view.gaps else []),
+                *([gap_text(view, policy)] if view.gaps_tell else []),
                 outcome + (", misses a requirement" if policy in view.failing else ""),
             ]
         )
     headings = ["Policy", "Cost per day", *(metric.label for metric in view.service), "Against baseline"]
-    headings += ["Above optimum"] * bool(view.gaps) + ["Cost verdict"]
+    headings += ["Above optimum"] * view.gaps_tell + ["Cost verdict"]
     marked = list(view.policies).index(view.chosen) if view.chosen is not None else None
     return Table(headings, rows, "l" + "r" * (len(headings) - 2) + "l", marked)
 
@@ -78,12 +80,14 @@ def _optimum_text(view: CaseView) -> str:
     if view.bounded:
         return (
             f"The optimum is not known, but it costs at least {'' if gap.exact else 'about '}"
-            f"{money(gap.bound, view.currency)} a day, which is the least long-run cost of {gap.basis}. The distances "
-            "are from that lower bound, so the true ones are smaller."
-        )
+            f"{money(gap.bound, view.currency)} a day, which is the least long-run cost of {gap.basis}. "
+        ) + (USEFUL_BOUND if view.gaps_tell else LOOSE_BOUND)
     text = f"The optimum, the policy with the least long-run cost, costs {money(gap.optimal_cost, view.currency)} a day"
     text += " on the same draws" + (", ignoring the requirements" if len(view.table("requirements")) else "")
-    return text + ("." if gap.exact else ". It was solved in lots, so it is approximate.")
+    text += "." if gap.exact else ". It was solved in lots, so it is approximate."
+    return text + " Over a limited run, another policy can come in below it." * any(
+        row.gap < -0.0005 for row in view.gaps.values()
+    )
 
 
 def descriptions(view: CaseView) -> list[tuple[str, str]]:

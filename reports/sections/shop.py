@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter, MonthLocator
 from matplotlib.figure import Figure
 
 from policysim.reports import plotting
@@ -65,12 +65,14 @@ def _year(view: CaseView) -> Chart:
         axes, weeks = figure.subplots(), view.table("stock_by_week")
         shared = weeks[weeks.policy == view.baseline]
         handles: dict[str, Artist] = {
-            "Daily demand": axes.fill_between(shared.week, shared.demand, color="#dddddd", linewidth=0)
+            "Daily demand": axes.fill_between(shared.date, shared.demand, color="#dddddd", linewidth=0)
         }
         for name, look in plotting.styles(view).items():
             own = weeks[weeks.policy == name]
-            (handles[name],) = axes.plot(own.week, own.net_stock, color=look["color"], linestyle=look["linestyle"])
-        label_axes(axes, "Time after the warm-up (weeks)", "Stock at 18:00 (units)", whole="x")
+            (handles[name],) = axes.plot(own.date, own.net_stock, color=look["color"], linestyle=look["linestyle"])
+        months = MonthLocator(interval=2 if len(shared) > 26 else 1)
+        axes.xaxis.set(major_locator=months, major_formatter=DateFormatter("%b"), label_text="Month")
+        label_axes(axes, None, "Stock at 18:00 (units)")
         legend(figure, handles)
 
     return chart("Through the year", "The mean of each week, over many runs." + view.left_out(), draw, 2.7)
@@ -91,6 +93,8 @@ def _orders(view: CaseView) -> Chart:
         "The mean order at each position (on hand + on order - backorders) that came up. A band shows the range, "
         "where the order depends on more than that."
     )
+    if len(view.table("stock_by_week")):
+        caption += " All seasons are pooled, so high stock can go with large orders."
     return chart("What each policy orders", caption + view.left_out(), draw, 3.0)
 
 

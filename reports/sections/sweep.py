@@ -84,4 +84,4 @@ def _outcome(view: CaseView) -> list[str]:
     for metric in view.service:
         now, before = (measure(metric, view.mean(policy, metric.name)) for policy in (view.chosen, view.baseline))
         service.append(f"{before} → {now}" if saving else now)
-    return [view.chosen, text, *service, gap_text(view, view.chosen) if view.gaps else "unknown"]
+    return [view.chosen, text, *service, gap_text(view, view.chosen) if view.gaps_tell else "unknown"]

@@ -50,7 +50,7 @@ def _learning_curve(view: CaseView, name: str) -> Chart:
         axes.set_xlim(left=0 - 0.03 * curve.simulated_days.max())
         label_axes(axes, "Days simulated in training", view.per_day("Cost"))
 
-    caption = "The cost after each round, in the shop that it was told of, on draws kept apart for checking."
+    caption = "The cost after each round, in the shop that it was told of. Small rises are chance."
     caption += " It did not converge." * (not view.policies[name]["converged"])
     return chart(f'How "{name}" learned', caption, draw, 2.2)
 
@@ -68,7 +68,7 @@ def _while_trading(view: CaseView) -> Chart:
             own = costs[costs.policy == name]
             (handles[name],) = axes.plot(own.day, own.cost, color=look["color"], linestyle=look["linestyle"])
         if view.run["warmup_days"]:
-            axes.axvspan(0, min(view.run["warmup_days"], costs.day.max()), color="#eeeeee", linewidth=0, zorder=0)
+            axes.axvspan(0, min(view.run["warmup_days"], costs.day.max()), color="#dddddd", linewidth=0, zorder=0)
         label_axes(axes, "Time from the start (days)", view.per_day("Cost"), whole="x")
         legend(figure, handles)
 

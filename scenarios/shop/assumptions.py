@@ -8,16 +8,13 @@ from policysim.sim.shop.demand import Demand
 from policysim.sim.shop.parameters import RandomLeadTime, ShopParameters
 
 MAX_LISTED = 12
-# Where each key of [shop.assumed] shows.
-LABELS = {
-    "season": "Season",
-    "promotions": "Promotions",
-    "lead_time_hours": "Lead time",
-    "holding_cost": "Holding cost",
-    "shortage_cost": "Shortage cost",
-    "order_cost": "Order cost",
-    "waste_cost": "Waste cost",
-}
+TOLD = ("Season", "Promotions", "Lead time", "Holding cost", "Shortage cost", "Order cost", "Waste cost")
+UNPROFITABLE = (
+    "A lost sale (shortage_cost) costs no more than the unit itself (unit_cost), so it is cheapest to sell nothing. "
+    "With a unit_cost, shortage_cost should be the lost price, not the lost margin."
+)
+FREE_WASTE = "Stock that is thrown away costs nothing here. Set shop.waste_cost or shop.unit_cost."
+NOT_RANDOM = "All the values of shop.lead_time_hours arrive on the same morning. They are hours, not days."
 
 
 def demand_text(family: str, demand: Demand) -> str:
@@ -49,19 +46,33 @@ def assumptions(shop: ShopParameters) -> dict[str, str]:
     return {label: text for label, text in found.items() if text}
 
 
-def misinformation(shop: ShopParameters, told: ShopParameters, demand: str | None) -> list[str]:
-    """What controllers are told that is not so. `demand` describes the demand that they are told, if it is another."""
+def misinformation(shop: ShopParameters, told: ShopParameters, demand: str | None) -> str:
+    """What controllers are told that is not so, if anything. `demand` describes theirs, if it is another."""
     true, assumed = assumptions(shop), assumptions(told)
-    found = [f"Demand: {demand}"] if demand else []
+    found = [f"Its demand is {demand}"] if demand else []
     if (factor := shop.assumed.demand_factor) != 1:
-        size = f"{stated(round(100 * abs(factor - 1), 9))}% {'higher' if factor > 1 else 'lower'}"
-        found.append(f"Demand is {size} than {'that' if demand else 'it is'}")
-    changed = [label for label in LABELS.values() if true.get(label) != assumed.get(label)]
-    return found + [f"{label}: {assumed.get(label, 'none')}" for label in changed]
+        size = f"{stated(round(100 * abs(factor - 1), 9))}% {'above' if factor > 1 else 'below'}"
+        found.append(f"The forecast is {size} {'that' if demand else 'the real demand'}")
+    for label in TOLD:
+        if true.get(label) != assumed.get(label):
+            found.append(f"{label}, as told: {assumed.get(label, 'none')} (really: {true.get(label, 'none')})")
+    opening = "Any policy that is tuned, solved or trained is told of a different shop from the one simulated"
+    return ". ".join([opening, *found]) + "." if found else ""
+
+
+def likely_mistakes(shop: ShopParameters) -> list[str]:
+    random = isinstance(shop.lead_time_hours, RandomLeadTime) and len(shop.lead_time_hours.values) > 1
+    found = {
+        UNPROFITABLE: shop.unmet_demand == "lost" and 0 < shop.unit_cost >= shop.shortage_cost,
+        FREE_WASTE: shop.shelf_life_days and not shop.waste_cost + shop.unit_cost,
+        NOT_RANDOM: random and len(shop.lead_days) == 1,
+    }
+    return [text for text, applies in found.items() if applies]
 
 
 def _calendar(shop: ShopParameters) -> dict[str, str]:
-    closed = [day for day in WEEKDAYS if day in shop.closed_weekdays] + sorted(set(map(str, shop.closed_dates)))
+    closed = [day for day in WEEKDAYS if day in shop.closed_weekdays]
+    closed += [f"{span.days} days from " * (span.days > 1) + str(span.start) for span in shop.closed_spans]
     nights: list[str] = [day for day in WEEKDAYS if day in (shop.order_weekdays or [])]
     weights = np.array(shop.season) / (np.mean(shop.season) if shop.season else 1)
     season = ", ".join(number(weight, 2) for weight in weights)
@@ -69,15 +80,15 @@ def _calendar(shop: ShopParameters) -> dict[str, str]:
         f"{stated(promotion.factor)} times demand for {counted(promotion.days, 'day')} from {promotion.start}"
         for promotion in shop.promotions
     ]
-    start = f"the week of {shop.start_date}" if shop.start_date else "the first week of January"
-    yearly = bool(shop.season or shop.promotions or shop.closed_dates)
+    start = shop.first_monday or "1 January"
+    yearly = bool(shop.season or shop.first_monday)
     return {
         "Season": season
         and f"Demand relative to the year's mean, by {'month' if len(weights) == 12 else 'week'}: {season}",
         "Promotions": _some(promotions),
         "Closed": _some(closed) + ": no deliveries, and no customers, whatever the demand above" * bool(closed),
         "Order nights": joined(nights) or "Every open day's evening" * bool(closed),
-        "Calendar": f"A year of 52 weeks that repeats. Runs start, with any warm-up, in {start}" * yearly,
+        "Calendar": f"52 weeks that repeat. Measuring starts in the week of {start}, after any warm-up" * yearly,
     }
 
 

@@ -3,6 +3,7 @@
 from policysim.policies.ordering import dp
 from policysim.policies.ordering.options import DP, Yardstick
 from policysim.policies.plans import Brief
+from policysim.scenarios.shop.caveats import is_part_year
 from policysim.scenarios.shop.relaxations import Bound, best_bound
 from policysim.scenarios.study.cases import Assignment, ResolvedCase
 from policysim.scenarios.study.tasks import Contender
@@ -28,5 +29,7 @@ def optimum(case: ResolvedCase, contenders: dict[str, Contender]) -> str | dict[
 
 
 def lower_bound(case: ResolvedCase) -> Bound | None:
+    if is_part_year(case):  # a bound holds for the year, not for each part of it
+        return None
     bound = best_bound(case.models["shop"])
     return bound if bound.cost > 1e-9 else None

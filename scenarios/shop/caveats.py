@@ -29,10 +29,10 @@ def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contend
     for policy, contender in contenders.items():
         for text in _doubts(case, judged, contender):
             named[text].append(f'"{policy}"')
-    return [PART_YEAR] * _part_year(case) + [text.format(joined(policies)) for text, policies in named.items()]
+    return [PART_YEAR] * is_part_year(case) + [text.format(joined(policies)) for text, policies in named.items()]
 
 
-def _part_year(case: ResolvedCase) -> bool:
+def is_part_year(case: ResolvedCase) -> bool:
     odd_days = min(case.days % DAYS_IN_YEAR, -case.days % DAYS_IN_YEAR)
     return case.models["shop"].period == DAYS_IN_YEAR and odd_days > case.days / 100
 
@@ -49,21 +49,23 @@ def _doubts(case: ResolvedCase, judged: Judgement, contender: Contender) -> Iter
     gained -= mean["wasted_per_day"]
     one_order = mean["units_ordered_per_day"] * case.days / orders if orders else 0
 
-    if "quantity" in plan.settings and model.drifts_on(plan.settings["quantity"]):
+    if mean["demand_per_day"] and not mean["orders_per_day"] and plan.origin != "given":
+        yield "Nothing is ordered in the measured days under {}, which may mean no longer stocking the product."
+    elif "quantity" in plan.settings and model.drifts_on(plan.settings["quantity"]):
         yield "Under {}, stock or backorders wander off without end: the longer the run, the higher the cost."
     elif model.order_cost and 0 < orders < FEW_ORDERS:
         yield (
             f"Fewer than {FEW_ORDERS} orders fall in the measured days for {{}}, so the cost depends on where the run "
             "starts and ends. Raise run.days."
         )
-    elif abs(gained) * case.days > 1.5 * one_order + 1 and not _part_year(case):
+    elif abs(gained) * case.days > 1.5 * one_order + 1 and not is_part_year(case):
         yield (
             "Stock had not settled for {}: it was still rising or falling over the measured days, so a longer "
             "warm-up or run would give another cost."
         )
     elif (
         exact
-        and not _part_year(case)
+        and not is_part_year(case)
         and abs(cost.mean - exact) > 2 * cost.half_width + max(judged.margin, 0.002 * exact)
     ):
         yield (

@@ -47,6 +47,9 @@ def illustrate(contender: Contender, replications: int) -> Tables:
         weekly = {
             name: diary[name][: days // 7 * 7].reshape(days // 7, -1).mean(axis=1) for name in ("demand", "net_stock")
         }
-        tables["stock_by_week"] = pd.DataFrame({"week": np.arange(1, days // 7 + 1), **weekly})
-    follows_weekday = model.period > 1 and contender.plans[0].origin in ("solved", "trained")
+        midweeks = contender.warmup_days + 4 + 7 * np.arange(days // 7)
+        tables["stock_by_week"] = pd.DataFrame(
+            {"date": model.calendar.dates(midweeks).astype("datetime64[s]"), **weekly}
+        )
+    follows_weekday = model.period == 7 and contender.plans[0].origin in ("solved", "trained")
     return tables | ({"orders_by_weekday": by_weekday} if follows_weekday else {})

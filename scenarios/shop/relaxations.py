@@ -15,7 +15,6 @@ from policysim.sim.arrays import Floats
 from policysim.sim.clock import HOURS_PER_DAY
 from policysim.sim.errors import RunError
 from policysim.sim.schema import BadKey
-from policysim.sim.shop.calendar import Calendar
 from policysim.sim.shop.model import UNLIMITED, ShopModel
 
 LONGEST_LEAD = 12  # days; no lost-sales shop solves quickly beyond it
@@ -55,7 +54,7 @@ def _solved(model: ShopModel, changes: list[str]) -> Iterator[Bound]:
         if not eased:
             continue
         nights = tuple((night + days) % model.period in mornings for night in range(1, real.period + 1))
-        calendar, capacity = Calendar(real.open_days, nights), UNLIMITED if capped else model.capacity
+        calendar, capacity = replace(real, order_nights=nights), UNLIMITED if capped else model.capacity
         brief = Brief(replace(model, lead_days=days, delays=(1.0,), calendar=calendar, capacity=capacity))
         try:
             dp.check(options, brief)

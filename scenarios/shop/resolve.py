@@ -4,19 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from policysim.scenarios.shop.assumptions import assumptions, demand_text, misinformation
+from policysim.scenarios.shop.assumptions import assumptions, demand_text, likely_mistakes, misinformation
 from policysim.scenarios.study.findings import Tables
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
 from policysim.scenarios.validation import prefixed
 from policysim.sim.shop.demand import Demand, stated_demand
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.parameters import HistoryDemand, ShopParameters, StatedDemand
-
-UNPROFITABLE = (
-    "A lost sale (shortage_cost) costs no more than the unit itself (unit_cost), so it is cheapest to sell nothing. "
-    "With a unit_cost, shortage_cost should be the lost price, not the lost margin."
-)
-MISINFORMED = "Policies were tuned, solved and trained on assumptions that the simulated shop does not follow. "
 
 
 @dataclass(frozen=True)
@@ -28,22 +22,22 @@ class DescribedDemand:
     evidence: Tables = field(default_factory=dict)
 
 
-def resolve(shop: ShopParameters, inputs: Inputs) -> ResolvedStage:
+def resolve(shop: ShopParameters, inputs: Inputs, warmup_days: int | None) -> ResolvedStage:
     described = _shared(shop.demand, inputs)
-    model = assumed = ShopModel.of(shop, described.demand)
-    unprofitable = not model.backorders and 0 < shop.unit_cost >= shop.shortage_cost
-    caveats = [UNPROFITABLE] * unprofitable + described.caveats
-    told = shop.model_copy(
-        update={key: value for key, value in shop.assumed if value is not None and key in vars(shop)}
-    )
+    if warmup_days is None:
+        warmup_days = ShopModel.of(shop, described.demand).settling_days if shop.opening_stock is None else 0
+    model = assumed = ShopModel.of(shop, described.demand, warmup_days)
+    caveats = likely_mistakes(shop) + described.caveats
+    changes = {key: value for key, value in shop.assumed if value is not None and key in vars(shop)}
+    told = shop.model_copy(update=changes | {"start_date": shop.first_monday})
     forecast = _shared(told.demand, inputs)
     if untrue := misinformation(shop, told, None if forecast is described else forecast.assumptions["Demand"]):
-        assumed = ShopModel.of(told, forecast.demand.times(np.array([shop.assumed.demand_factor])))
-        caveats.append(MISINFORMED + ". ".join(untrue) + ".")
+        assumed = ShopModel.of(told, forecast.demand.times(np.array([shop.assumed.demand_factor])), warmup_days)
+        caveats.append(untrue)
     return ResolvedStage(
         true=model,
         assumed=assumed,
-        needs_warmup=shop.opening_stock is None,
+        warmup_days=warmup_days,
         assumptions=described.assumptions | assumptions(shop),
         data_notes=list(dict.fromkeys(described.data_notes + forecast.data_notes)),
         caveats=caveats,

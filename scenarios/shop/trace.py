@@ -26,7 +26,10 @@ def trace(contender: Contender, replication: int, days: int) -> pd.DataFrame:
         (day, WEEKDAYS[weekday_of(day)], _clock(hour), event, units, max(net, 0), on_order, max(-net, 0), detail)
         for day, hour, event, units, net, on_order, detail in _events(contender, replication, days)
     ]
-    return pd.DataFrame(rows, columns=COLUMNS)
+    table, calendar = pd.DataFrame(rows, columns=COLUMNS), contender.models["shop"].calendar
+    if calendar.start:
+        table.insert(1, "date", calendar.dates(table.day.to_numpy()).astype(str))
+    return table
 
 
 def _events(contender: Contender, replication: int, days: int) -> Iterator[Event]:

@@ -9,7 +9,7 @@ from policysim.policies.options import Options, UserOptions
 from policysim.policies.plans import Brief, Limit, implementation
 from policysim.scenarios.scenario import Scenario
 from policysim.scenarios.schema import Case
-from policysim.scenarios.stages import STAGES
+from policysim.scenarios.stages import STAGES, DecisionSchema
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
 from policysim.scenarios.study.keys import digest
 from policysim.scenarios.validation import blaming, prefixed
@@ -73,13 +73,17 @@ def resolve(scenario: Scenario) -> Study:
 
 
 def _resolved(case: Case, inputs: Inputs) -> ResolvedCase:
-    stages = {name: STAGES[name].part("resolve").resolve(table, inputs) for name, table in case.stages.items()}
+    stages = {
+        name: STAGES[name].part("resolve").resolve(table, inputs, case.run.warmup_days)
+        for name, table in case.stages.items()
+    }
     limits = tuple(
         Limit(case.metrics[name], side, value)  # type: ignore[arg-type]
         for name, requirement in case.require.items()
         for side, value in requirement.model_dump(exclude_none=True).items()
     )
     assumed = {decision: stage.assumed for name, stage in stages.items() for decision in STAGES[name].decisions}
+    schemas = {decision: schema for name in stages for decision, schema in STAGES[name].decisions.items()}
     policies: dict[str, dict[str, Assignment]] = {}
     for policy, controllers in case.policies.items():
         for decision, options in controllers.items():
@@ -87,11 +91,9 @@ def _resolved(case: Case, inputs: Inputs) -> ResolvedCase:
             with prefixed(at):
                 brief = Brief(assumed[decision], case.run.seed, limits, _code(options, inputs))
             with blaming(at):
-                _check(options, brief)
+                _check(options, brief, schemas[decision])
             policies.setdefault(policy, {})[decision] = Assignment(options, brief)
-    warmup_days = case.run.warmup_days
-    if warmup_days is None:
-        warmup_days = max(stage.true.settling_days * stage.needs_warmup for stage in stages.values())
+    warmup_days = max(stage.warmup_days for stage in stages.values())
     days = case.run.days or max(stage.true.measuring_days for stage in stages.values())
     return ResolvedCase(case, stages, policies, limits, warmup_days, days)
 
@@ -103,8 +105,10 @@ def _code(options: Options, inputs: Inputs) -> dict[str, bytes]:
     return {name: inputs.once(("code", name), lambda name=name: inputs.read(name)) for name in names}  # type: ignore[misc]
 
 
-def _check(options: Options, brief: Brief) -> None:
+def _check(options: Options, brief: Brief, schema: DecisionSchema) -> None:
     controller = implementation(options)
     if unsupported := brief.model.features - controller.FEATURES:
-        raise BadKey("kind", f"{options.kind} cannot handle {' or '.join(sorted(unsupported))}.")
+        able = [kind for kind, other in schema.kinds.items() if unsupported <= implementation(other).FEATURES]
+        mend = f" These can: {', '.join(able)}." * bool(able)
+        raise BadKey("kind", f"{options.kind} cannot handle {' or '.join(sorted(unsupported))}.{mend}")
     controller.check(options, brief)

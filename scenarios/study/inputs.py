@@ -38,7 +38,7 @@ class Inputs:
 class ResolvedStage:
     true: Any  # the model that is simulated
     assumed: Any  # the model that controllers are told
-    needs_warmup: bool = True
+    warmup_days: int  # as given, or else what the stage needs
     assumptions: dict[str, str] = field(default_factory=dict)
     data_notes: list[str] = field(default_factory=list)  # what was done to the user's data
     caveats: list[str] = field(default_factory=list)  # reasons to doubt the verdict

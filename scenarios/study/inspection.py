@@ -1,5 +1,7 @@
 """A policy on its own: its look-up table, the events of one replication, or a short rehearsal."""
 
+import shlex
+
 import pandas as pd
 
 from policysim.policies.plans import implementation
@@ -7,6 +9,7 @@ from policysim.scenarios.stages import STAGES
 from policysim.scenarios.study.cases import ResolvedCase, Study
 from policysim.scenarios.study.runner import prepare
 from policysim.scenarios.study.workers import Workers
+from policysim.scenarios.sweep import as_toml
 from policysim.scenarios.validation import blaming
 from policysim.sim.errors import InputError, RunError
 
@@ -67,6 +70,6 @@ def rehearse(study: Study) -> None:
 def _only_case(study: Study) -> ResolvedCase:
     if len(study.cases) > 1:
         first = {key: values[0] for key, values in study.scenario.settings["sweep"].items()}
-        example = " ".join(f"--set {key}={value}" for key, value in first.items())
+        example = shlex.join(word for key, value in first.items() for word in ("--set", f"{key}={as_toml(value)}"))
         raise InputError(f"the sweep makes {len(study.cases):,} cases. Choose one, as in: {example}")
     return study.cases[0]

@@ -32,7 +32,8 @@ def measure(
         (stage,) = resolved.stages
         if found := STAGES[stage].part("bounds").lower_bound(resolved):
             gaps = _gaps(judgement, np.full(case.run.replications, found.cost))
-            bounds += [(case.label, policy, *found, *gap) for policy, gap in gaps]
+            if not any(gap.high < 0 for _, gap in gaps):  # or else the run is too short to stand for the long run
+                bounds += [(case.label, policy, *found, *gap) for policy, gap in gaps]
     return {
         "optimum": pd.DataFrame(rows, columns=["case", "policy", "optimal_cost", "exact", *GAP]),
         "lower_bound": pd.DataFrame(bounds, columns=["case", "policy", "bound", "exact", "basis", *GAP]),

@@ -1,17 +1,20 @@
-"""When a shop trades, orders and takes deliveries, and how the year moves its demand."""
+"""When a shop trades, orders and takes deliveries, and how the year moves its demand.
 
-import math
+The year is the 364 days from the Monday of the first measured week. It repeats, and the warm-up runs through its end.
+"""
+
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cached_property
 
 import numpy as np
 
-from policysim.sim.arrays import Array, Floats
+from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.clock import DAYS_IN_YEAR, WEEKDAYS
 from policysim.sim.errors import InputError
-from policysim.sim.shop.parameters import ShopParameters
+from policysim.sim.shop.parameters import ShopParameters, Span
 
-NEW_YEAR_MONDAY = date(2029, 1, 1)  # any year that starts on a Monday gives the months their days
+UNDATED = date(2029, 1, 1)  # any year that starts on a Monday gives the months their days
 
 
 @dataclass(frozen=True)
@@ -20,16 +23,22 @@ class Calendar:
 
     open_days: tuple[bool, ...] = (True,)
     order_nights: tuple[bool, ...] = (True,)
+    start: date | None = None  # of the year, if the scenario has dates
+    lead_in: int = 0  # the days of a run before then
 
     @classmethod
-    def of(cls, shop: ShopParameters) -> "Calendar":
-        weekday = np.array([WEEKDAYS[day % 7] for day in range(DAYS_IN_YEAR)])
-        holiday = np.isin(np.arange(DAYS_IN_YEAR), [_place_in_run(shop, day) for day in shop.closed_dates])
+    def of(cls, shop: ShopParameters, warmup_days: int) -> "Calendar":
+        weekday, holiday = np.resize(WEEKDAYS, DAYS_IN_YEAR), np.zeros(DAYS_IN_YEAR, bool)
+        for span in shop.closed_spans:
+            holiday[_days_of(span, shop)] = True
         is_open = ~np.isin(weekday, shop.closed_weekdays) & ~holiday
         orders = is_open if shop.order_weekdays is None else np.isin(weekday, shop.order_weekdays) & ~holiday
         if not (is_open.any() and orders.any()):
             raise InputError("shop.closed_dates: no day is left on which to trade and to order.")
-        return cls(tuple(shortest(is_open).tolist()), tuple(shortest(orders).tolist()))
+        # A shop without a year is the same shop after any warm-up.
+        lead_in = warmup_days // 7 * 7 * bool(shop.first_monday or shop.season or shop.assumed.season)
+        open_days, order_nights = (tuple(_from_day_1(days, lead_in).tolist()) for days in (is_open, orders))
+        return cls(open_days, order_nights, shop.first_monday, lead_in)
 
     @property
     def period(self) -> int:
@@ -53,46 +62,36 @@ class Calendar:
             day += 1
         return day
 
-    @property
+    @cached_property
     def longest_closure(self) -> int:
         return max(self.next_open(day) - day for day in range(len(self.open_days)))
 
-    @property
+    @cached_property
     def longest_gap(self) -> int:
         """Days from one order night to the next."""
         return 1 + max(self.next_order(day) - day for day in range(len(self.order_nights)))
 
+    def dates(self, days: Ints) -> Array:
+        return np.datetime64(self.start or UNDATED) + (days - 1 - self.lead_in)
 
-def demand_factors(shop: ShopParameters) -> Floats:
-    """What the season and the promotions multiply demand by, from day 1 on."""
-    factors = np.ones(DAYS_IN_YEAR)
-    if shop.season:
-        months = [(NEW_YEAR_MONDAY + timedelta(day)).month - 1 for day in range(DAYS_IN_YEAR)]
-        weights = np.array(shop.season)[months if len(shop.season) == 12 else np.arange(DAYS_IN_YEAR) // 7]
-        if np.ptp(weights):
-            factors = np.roll(weights / weights.mean(), -_first_day(shop))
-    for promotion in shop.promotions:
-        factors[(_place_in_run(shop, promotion.start) + np.arange(promotion.days)) % DAYS_IN_YEAR] *= promotion.factor
-    return shortest(factors)
-
-
-def shortest(pattern: Array) -> Array:
-    """A year's pattern as one day's or one week's, if that is all there is to it."""
-    period = next(
-        days for days in (1, 7, len(pattern)) if np.array_equal(pattern, np.resize(pattern[:days], len(pattern)))
-    )
-    return pattern[:period]
+    def demand_factors(self, shop: ShopParameters) -> Floats:
+        """What the season, promotions and closed days multiply demand by, from day 1 on."""
+        factors = np.ones(DAYS_IN_YEAR)
+        if len(set(shop.season)) > 1:
+            days = [(self.start or UNDATED) + timedelta(day) for day in range(DAYS_IN_YEAR)]
+            parts = [day.month if len(shop.season) == 12 else min(day.isocalendar().week, 52) for day in days]
+            factors = np.array(shop.season)[np.array(parts) - 1]
+            factors = factors / (factors.mean() or 1)
+        for promotion in shop.promotions:
+            factors[_days_of(promotion, shop)] *= promotion.factor
+        return _from_day_1(factors * np.roll(np.resize(self.open_days, DAYS_IN_YEAR), -self.lead_in), self.lead_in)
 
 
-def _place_in_year(day: date) -> int:
-    """By ISO week and weekday, so that a Friday stays a Friday. Week 53 counts as week 1."""
-    _, week, weekday = day.isocalendar()
-    return (7 * (week - 1) + weekday - 1) % DAYS_IN_YEAR
+def _from_day_1(year: Array, lead_in: int) -> Array:
+    """As one day's or one week's pattern, if that is all there is to it."""
+    period = next(days for days in (1, 7, DAYS_IN_YEAR) if np.array_equal(year, np.resize(year[:days], DAYS_IN_YEAR)))
+    return np.roll(year, lead_in)[:period]
 
 
-def _first_day(shop: ShopParameters) -> int:
-    return 0 if shop.start_date is None else 7 * math.floor(_place_in_year(shop.start_date) / 7)
-
-
-def _place_in_run(shop: ShopParameters, day: date) -> int:
-    return (_place_in_year(day) - _first_day(shop)) % DAYS_IN_YEAR
+def _days_of(span: Span, shop: ShopParameters) -> Ints:
+    return ((span.start - (shop.first_monday or UNDATED)).days + np.arange(span.days)) % DAYS_IN_YEAR

@@ -11,7 +11,7 @@ METRICS = (
     Metric("stockouts_per_day", "Share of days with unmet demand", "share", "lower"),
     Metric("mean_on_hand", "Stock on hand at 18:00", "units", "lower"),
     Metric("mean_backorders", "Backlog at 18:00", "units", "lower"),
-    Metric("wasted_per_day", "Thrown away per day", "units", "lower"),
+    Metric("wasted_per_day", "Waste per day", "units", "lower"),
     Metric("orders_per_day", "Number of orders per day", "orders", "lower"),
     Metric("units_ordered_per_day", "Quantity ordered per day", "units"),
     Metric("orders_cut_per_day", "Share of nights with an order cut to fit", "share", "lower"),

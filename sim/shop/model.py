@@ -9,16 +9,17 @@ import numpy as np
 
 from policysim.sim.arrays import Ints
 from policysim.sim.clock import DAYS_IN_YEAR
-from policysim.sim.shop.calendar import Calendar, demand_factors
+from policysim.sim.shop.calendar import Calendar
 from policysim.sim.shop.demand import Demand
 from policysim.sim.shop.parameters import ShopParameters
 
 UNLIMITED = 1 << 30  # as a capacity
 
+YEARLY = "a yearly pattern (season, promotions or closed_dates)"
 # Every feature that a shop with a single item can have.
 ONE_ITEM = frozenset(
     {
-        *("backorders", "a capacity", "a weekday pattern", "a yearly pattern", "order weekdays", "closed days"),
+        *("backorders", "a capacity", "a weekday pattern", YEARLY, "order weekdays", "closed days"),
         *("a pack size", "a minimum order", "a random lead time", "a shelf life"),
     }
 )
@@ -48,13 +49,11 @@ class ShopModel:
     items: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
 
     @classmethod
-    def of(cls, shop: ShopParameters, demand: Demand) -> "ShopModel":
+    def of(cls, shop: ShopParameters, demand: Demand, warmup_days: int = 0) -> "ShopModel":
         """`demand` is that of an ordinary week, before the season, promotions and closed days."""
-        calendar, leads = Calendar.of(shop), shop.lead_days
-        factors = demand_factors(shop)
-        days = max(len(factors), len(calendar.open_days))
+        calendar, leads = Calendar.of(shop, warmup_days), shop.lead_days
         return cls(
-            demands=(demand.times(np.resize(factors, days) * np.resize(calendar.open_days, days)),),
+            demands=(demand.times(calendar.demand_factors(shop)),),
             holding_cost=shop.holding_cost,
             shortage_cost=shop.shortage_cost,
             order_cost=shop.order_cost,
@@ -85,7 +84,7 @@ class ShopModel:
             "backorders": np.any(self.backorders),
             "a capacity": np.any(self.capacity != UNLIMITED),
             "a weekday pattern": any(demand.period == 7 for demand in self.demands),
-            "a yearly pattern": self.period == DAYS_IN_YEAR,
+            YEARLY: self.period == DAYS_IN_YEAR,
             "order weekdays": self.calendar.order_nights != self.calendar.open_days,
             "closed days": closed,
             "a pack size": np.any(self.pack_size > 1),
@@ -119,6 +118,10 @@ class ShopModel:
     @property
     def smallest_order(self) -> PerLane:
         return -(-(self.minimum_order + (self.minimum_order == 0)) // self.pack_size) * self.pack_size
+
+    def rounded_up(self, units: int) -> int:
+        """To what the supplier takes, for one item."""
+        return units and max(-(-units // self.pack_size) * self.pack_size, self.smallest_order)
 
     @property
     def orders_freely(self) -> bool:
@@ -177,8 +180,7 @@ class ShopModel:
 
     def drifts_on(self, quantity: int) -> bool:
         """Whether this much on every order night lets stock or backorders wander off without end."""
-        quantity = quantity and max(-(-quantity // self.pack_size) * self.pack_size, self.smallest_order)
-        excess = round(quantity * float(np.mean(self.calendar.order_nights)) - self.demand.mean, 9)
+        excess = round(self.rounded_up(quantity) * float(np.mean(self.calendar.order_nights)) - self.demand.mean, 9)
         if excess == 0 and not self.demand.variances.any():
             return False
         unbounded = self.capacity == UNLIMITED and not self.shelf_life_days

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
@@ -39,7 +39,7 @@ def _day(text: Any) -> Any:
 
 
 Weekday = Annotated[Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"], BeforeValidator(_weekday)]
-Day = Annotated[date, BeforeValidator(_day)]
+Day = Annotated[date, Field(ge=date(1900, 1, 1), le=date(2200, 1, 1)), BeforeValidator(_day)]
 
 
 def _check_distribution(values: Sequence[float] | None, probabilities: list[float]) -> None:
@@ -134,9 +134,12 @@ class RandomLeadTime(Table):
         return self
 
 
-class Promotion(Table):
+class Span(Table):
     start: Day
     days: Annotated[Whole, Field(ge=1, le=DAYS_IN_YEAR)]
+
+
+class Promotion(Span):
     factor: Factor
 
 
@@ -148,9 +151,19 @@ def _is_a_season(weights: list[float]) -> list[float]:
     return weights
 
 
+def _is_not_a_list(hours: Any) -> Any:
+    if isinstance(hours, list):
+        raise ValueError("give one number or, for a random lead time, { values = [...], probabilities = [...] }.")
+    return hours
+
+
+DayOrSpan = Annotated[
+    Annotated[Day, Tag("one day")] | Annotated[Span, Tag("several")],
+    Discriminator(lambda given: "several" if isinstance(given, dict | Span) else "one day"),
+]
 AnyDemand = Annotated[StatedDemand | HistoryDemand, Field(discriminator="kind")]
 LeadTime = Annotated[
-    Annotated[Hours, Tag("fixed")] | Annotated[RandomLeadTime, Tag("random")],
+    Annotated[Hours, BeforeValidator(_is_not_a_list), Tag("fixed")] | Annotated[RandomLeadTime, Tag("random")],
     Discriminator(lambda given: "random" if isinstance(given, dict | RandomLeadTime) else "fixed"),
 ]
 Season = Annotated[list[Weight], AfterValidator(_is_a_season)]
@@ -186,7 +199,7 @@ class ShopParameters(Table):
     shelf_life_days: Annotated[Whole, Field(ge=1, le=MAX_SHELF_LIFE)] | None = None
     order_weekdays: list[Weekday] | None = None
     closed_weekdays: list[Weekday] = Field(default_factory=list)
-    closed_dates: list[Day] = Field(default_factory=list)
+    closed_dates: list[DayOrSpan] = Field(default_factory=list)
     season: Season = Field(default_factory=list)
     promotions: list[Promotion] = Field(default_factory=list)
     start_date: Day | None = None
@@ -211,8 +224,40 @@ class ShopParameters(Table):
         if len(set(self.closed_weekdays)) == 7:
             raise BadKey("closed_weekdays", "the shop never opens. Leave at least one day out.")
         if (self.waste_cost or self.assumed.waste_cost) and self.shelf_life_days is None:
-            raise BadKey("waste_cost", "nothing is wasted without a shelf life. Add shelf_life_days.")
+            key = "waste_cost" if self.waste_cost else "assumed.waste_cost"
+            raise BadKey(key, "nothing is wasted without a shelf life. Add shop.shelf_life_days.")
         return self
+
+    @model_validator(mode="after")
+    def _dates_are_of_one_year(self) -> Self:
+        for key, spans in self._spans.items():
+            first, last = min(span.start for span in spans), max(span.start for span in spans)
+            if (last - first).days > DAYS_IN_YEAR:
+                raise BadKey(key, f"{first} and {last} are a year or more apart. The year repeats, so list one year's.")
+            start = self.first_monday
+            if start and max(abs((day - start).days) for day in (first, last)) > 2 * DAYS_IN_YEAR:
+                raise BadKey(key, f"these are over two years from the start of the run, {start}. Give that year's.")
+        return self
+
+    @property
+    def closed_spans(self) -> list[Span]:
+        return [closed if isinstance(closed, Span) else Span(start=closed, days=1) for closed in self.closed_dates]
+
+    @property
+    def _spans(self) -> dict[str, Sequence[Span]]:
+        found: dict[str, Sequence[Span] | None] = {
+            "closed_dates": self.closed_spans,
+            "promotions": self.promotions,
+            "assumed.promotions": self.assumed.promotions,
+        }
+        return {key: spans for key, spans in found.items() if spans}
+
+    @property
+    def first_monday(self) -> date | None:
+        """Of the week of `start_date` or else of New Year's Day before the first date given, if any is."""
+        starts = [span.start for spans in self._spans.values() for span in spans]
+        day = self.start_date or (date(min(starts).year, 1, 1) if starts else None)
+        return day and day - timedelta(day.weekday())
 
     @property
     def lead_days(self) -> dict[int, float]:

@@ -43,6 +43,17 @@ class Situations:
             rows[:, SUPPLY + due - 1] += orders
         return rows
 
+    def varying(self, tonight: int) -> int:
+        """How many columns beside the position can vary on this evening."""
+        calendar, life = self._model.calendar, self._model.shelf_life_days
+        placed = [day for day in range(tonight - self._model.longest_wait - life, tonight) if calendar.can_order(day)]
+        mornings = {day + self.arrival(day) - tonight for day in placed}
+        due, dated = (
+            sum(self._is_listed(day) for day in mornings if day > 0),
+            sum(1 - life < day <= 0 for day in mornings),
+        )
+        return max(due + dated - bool(life), 0)
+
     def _is_listed(self, due: int) -> bool:
         """Lasting stock that is due tomorrow is as good as on hand."""
         return due <= self.supply_days and bool(due > 1 or self._model.shelf_life_days)

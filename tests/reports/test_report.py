@@ -83,5 +83,5 @@ def test_learning_is_shown_with_its_time_its_gap_and_whether_it_converged(tmp_pa
 def test_a_real_shop_shows_its_terms_its_year_and_a_lower_bound(tmp_path):
     _, pages = rendered(policysim.run("fresh_food"), tmp_path)
     assert "The optimum is not known, but it costs at least" in pages[0]
-    for phrase in ("Through the year", "Circles mark waste", "Whole packs of 6", "Mon, Wed and Sat", "Thrown away"):
+    for phrase in ("Through the year", "Circles mark waste", "Whole packs of 6", "Mon, Wed and Sat", "Waste per day"):
         assert phrase in " ".join(pages[1:])

@@ -36,7 +36,7 @@ def test_a_wrong_forecast_costs_money_against_the_true_optimum_and_page_one_says
         == figure(run({"given": policies["given"]}, run={"replications": 1000}), "given").mean
     )
     (caveat,) = results.record["cases"]["base"]["caveats"]
-    assert "Demand is 20% lower" in caveat
+    assert "The forecast is 20% below the real demand" in caveat
 
 
 @pytest.mark.parametrize("shop", [{}, {"shelf_life_days": 3, "order_weekdays": ["Mon", "Wed", "Fri"]}], ids=str)

@@ -33,3 +33,17 @@ def test_beyond_exact_dp_the_gap_is_to_a_stated_bound():
     assert 4.73 <= row.bound < 5.01852  # Zipkin's optimum at 108 hours, and the best published cost at 252
     assert row.basis.startswith("the same shop with a lead time of")
     assert row.gap == pytest.approx(figure(results, "rule").mean / row.bound - 1)
+
+
+@pytest.mark.parametrize("shop", [{"season": [1] + [9] * 11}, {"opening_stock": 60, "order_cost": 500}], ids=str)
+def test_no_bound_is_claimed_for_a_run_that_is_not_the_long_run(shop):
+    results = run(
+        {"rule": min_max(0, 60)}, run={"days": 7}, shortage_cost=99, lead_time_hours=500, holding_cost=0.1, **shop
+    )
+    assert results.optimum.empty
+    assert results.lower_bound.empty
+
+
+def test_one_closed_date_does_not_put_the_optimum_out_of_reach():
+    shop = {"demand": poisson(10), "holding_cost": 0.02, "order_cost": 3, "order_weekdays": ["Mon", "Thu"]}
+    assert run({"rule": min_max(50, 90)}, closed_dates=["2027-12-25"], **shop).optimum.exact.item()

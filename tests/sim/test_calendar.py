@@ -83,12 +83,53 @@ def test_a_season_keeps_the_years_mean():
     assert by_month.mean() == 12
 
 
-def test_dates_keep_their_week_and_weekday_wherever_the_run_starts():
+def test_dates_keep_their_weekday_wherever_the_run_starts():
     black_friday = [{"start": date(2027, 11, 26), "days": 2, "factor": 3}]
     demand = demand_by_day(promotions=black_friday, closed_dates=["2027-12-25"])
-    assert demand[demand != 12].to_dict() == {46 * 7 + 5: 36, 46 * 7 + 6: 36, 50 * 7 + 6: 0}
+    assert demand[demand != 12].to_dict() == {47 * 7 + 5: 36, 47 * 7 + 6: 36, 51 * 7 + 6: 0}  # from 28 December
     demand = demand_by_day(promotions=black_friday, start_date="2027-11-17")
     assert demand[demand != 12].to_dict() == {12: 36, 13: 36}
+
+
+def test_dates_across_a_53rd_week_fall_on_themselves():
+    promotions = [{"start": "2026-12-28", "days": 1, "factor": 3}, {"start": "2027-01-04", "days": 1, "factor": 2}]
+    shop = {"promotions": promotions, "closed_dates": [{"start": "2027-01-01", "days": 2}], "start_date": "2026-12-21"}
+    days = events("close", days=28, demand=exactly(10), **shop).query("units != 10")
+    assert days.set_index("date").units.to_dict() == {
+        "2026-12-28": 30,
+        "2027-01-01": 0,
+        "2027-01-02": 0,
+        "2027-01-04": 20,
+    }
+
+
+@pytest.mark.parametrize("warmup_days", [None, 0, 70])
+def test_measuring_starts_at_the_start_date_whatever_the_warm_up(warmup_days):
+    shop = {"start_date": "2027-11-22", "promotions": [{"start": "2027-11-26", "days": 3, "factor": 8}]}
+    results = run({"dp": "dp"}, run={"days": 7, "warmup_days": warmup_days}, demand=exactly(1), **shop)
+    assert figure(results, "dp", "demand_per_day").mean == 4
+    table = policysim.solve(scenario({"dp": "dp"}, run={"warmup_days": warmup_days}, demand=exactly(1), **shop), "dp")
+    empty = table.query("on_hand == on_order == 0").set_index("date").order
+    assert empty.index[0] == "2027-11-22"
+    assert empty[empty > 1].index.tolist() == ["2027-11-24", "2027-11-25", "2027-11-26"]
+
+
+def test_an_unexpected_promotion_does_not_move_the_assumed_year():
+    shop = {"promotions": [{"start": "2027-03-05", "days": 1, "factor": 1}], "season": [1] * 11 + [3]}
+    told, plain = (run({"dp": "dp"}, **shop, **more).summary for more in ({"assumed": {"promotions": []}}, {}))
+    assert told.equals(plain)
+
+
+@pytest.mark.parametrize(
+    ("shop", "caveat"),
+    [
+        ({"shelf_life_days": 3}, "thrown away costs nothing"),
+        ({"lead_time_hours": {"values": [2, 3], "probabilities": [0.8, 0.2]}}, "hours, not days"),
+        ({"shelf_life_days": 2, "waste_cost": 5, "minimum_order": 120}, "no longer stocking"),
+    ],
+)
+def test_likely_surprises_are_pointed_out(shop, caveat):
+    assert any(caveat in text for text in run({"adp": "adp"}, **shop).record["cases"]["base"]["caveats"])
 
 
 def test_a_promotion_keeps_the_family_of_demand():
@@ -123,6 +164,11 @@ def test_a_flat_season_is_no_season():
         ({"promotions": [{"start": "2027-01-04", "days": 2}]}, "shop.promotions, entry 1.factor: this key is required"),
         ({"lead_time_hours": {"values": [36, 60], "probabilities": [0.5, 0.3]}}, "lead_time_hours.probabilities: they"),
         ({"lead_time_hours": "36"}, "shop.lead_time_hours: it must be a number"),
+        ({"lead_time_hours": [36, 60]}, "shop.lead_time_hours: give one number or, for a random lead time"),
+        ({"closed_dates": ["2026-12-25", "2027-12-25"]}, "shop.closed_dates: .* a year or more apart"),
+        ({"closed_dates": ["2020-12-25"], "start_date": "2027-01-04"}, "shop.closed_dates: these are over two years"),
+        ({"closed_dates": ["0001-01-01"]}, "shop.closed_dates, entry 1: it must be at least 1900-01-01"),
+        ({"demand": poisson(5, season=[1] * 12)}, r"shop.demand.season: unknown key here.*under \[shop\]"),
         ({"assumed": {"capacity": 3}}, "shop.assumed.capacity: unknown key"),
     ],
 )

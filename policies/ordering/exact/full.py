@@ -79,7 +79,7 @@ def controller(model: ShopModel, lanes: Lanes, lot: int, bounds: Bounds, capped:
 
 def lookup_table(solved: Solved, model: ShopModel, discount: float) -> dict[str, Array]:
     states, solution = FullStates(solved.model, solved.bounds), solved.solution
-    phases = monday_first(solved.model.period)
+    phases = monday_first(model)
     listed = [states.listed(phase) for phase in phases]
     slots, counts = np.hstack(listed), [part.shape[1] for part in listed]
     phase, state = np.repeat(phases, counts), np.concatenate([np.arange(count) for count in counts])
@@ -87,7 +87,7 @@ def lookup_table(solved: Solved, model: ShopModel, discount: float) -> dict[str,
     cost_to_go = solution.values[phase, state] + night_cost(solved.model, net_stock)
     room = np.maximum(model.capacity - slots[1:].sum(axis=0, dtype=np.int64) * solved.lot, 0)
     table = {
-        **evening_columns(phase, solved.model.period),
+        **evening_columns(phase, model),
         **{name: column.astype(np.int64) * solved.lot for name, column in states.columns(slots).items()},
         "order": np.minimum(solution.actions[phase, state].astype(np.int64) * solved.lot, room),
         "cost_to_go": cost_to_go - cost_to_go[0] * (discount == 1),

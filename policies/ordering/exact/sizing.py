@@ -70,10 +70,11 @@ def fractile(model: ShopModel, discount: float) -> float:
 def load(model: ShopModel, space: Space) -> float:
     """The share of the tightest limit that solving would take."""
     bounds, period = space.bounds, model.period
-    widest = float(max(np.count_nonzero(table > NEGLIGIBLE) for table in model.demand.tables))
+    widest = float(max(model.demand.each(lambda table: int(np.count_nonzero(table > NEGLIGIBLE)))))
     if model.backorders and space.by_position:
         widest *= math.sqrt(model.lead_days)
-    outcomes = (bounds.top - bounds.lowest + 1) * widest * period / MAX_OUTCOMES
+    different_days = period if model.backorders else len({id(table) for table in model.demand.tables})
+    outcomes = (bounds.top - bounds.lowest + 1) * widest * different_days / MAX_OUTCOMES
     states, pairs = space.sizes()
     return max(outcomes, states * period / MAX_STATES, pairs * period / MAX_PAIRS)
 

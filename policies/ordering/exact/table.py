@@ -21,12 +21,12 @@ def lookup_table(solved: Solved, model: ShopModel, discount: float) -> dict[str,
     """Under average cost, `cost_to_go` is relative to the first row with nothing on hand, on order or owed."""
     columns, states, sunk = _rows(solved, discount)
     period = len(solved.solution.actions)
-    phases = monday_first(period)
+    phases = monday_first(model)
     cost_to_go = np.concatenate([solved.solution.values[phase, states] + sunk[phase] for phase in phases])
     if discount == 1:
         cost_to_go -= cost_to_go[np.flatnonzero(~np.any(list(columns.values()), axis=0))[0]]
     table = {name: np.tile(column.astype(np.int64), period) * solved.lot for name, column in columns.items()}
-    table = evening_columns(np.repeat(phases, len(states)), period) | table
+    table = evening_columns(np.repeat(phases, len(states)), model) | table
     orders = np.concatenate([solved.solution.actions[phase, states] for phase in phases])
     stocked = sum(table[name] for name in columns if name != "backorders" and (name != "position" or len(columns) == 1))
     room = np.maximum(model.capacity - np.maximum(stocked, 0), 0)  # a last lot may not fit

@@ -10,6 +10,7 @@ from policysim.policies.ordering.tabular.layout import Layout
 from policysim.policies.ordering.trials import Trial, stocked, try_out
 from policysim.policies.plans import Brief, Plan
 from policysim.policies.smoothing import Estimates
+from policysim.policies.state_index import StateIndex
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.lanes import Lanes
 from policysim.sim.ledger import Ledger
@@ -27,6 +28,7 @@ SETTLED = 0.003  # of the cost, over the last third of the course
 
 class Learner(Protocol):
     estimates: Estimates
+    index: StateIndex
 
     def order(self, view: ShopView, ledger: Ledger, uniforms: Floats, progress: float) -> Ints:
         """Learn from the step that led here, and act. A lane explores when its draw is low."""
@@ -62,6 +64,7 @@ def train(learner: Learner, layout: Layout, brief: Brief, days: int, description
     (last, table), (best, best_table) = tried[-1], min(tried, key=lambda pair: pair[0].cost.item())
     slipped = last.is_dearer_than(best, 3, SETTLED)
     converged = not slipped and not tried[2 * ROUNDS // 3 - 1][0].is_dearer_than(last, 2, SETTLED)
+    converged &= learner.index.size < learner.index.capacity  # or some states were never learned
     curve = [(number * STOCKTAKES * steps * shops, trial.cost.item()) for number, (trial, _) in enumerate(tried, 1)]
     notes = [f"It counts in lots of {layout.lot:,} units."] * (layout.lot > 1) + [IGNORES_LIMITS] * bool(brief.limits)
     settings = {"lot": layout.lot, "states": len(table["states"])}

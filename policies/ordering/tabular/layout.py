@@ -11,13 +11,13 @@ from policysim.sim.arrays import Array, Ints
 from policysim.sim.decisions import Controller
 from policysim.sim.lanes import Lanes
 from policysim.sim.schema import BadKey
-from policysim.sim.shop.model import ONE_ITEM, UNLIMITED, ShopModel
+from policysim.sim.shop.model import ONE_ITEM, UNLIMITED, YEARLY, ShopModel
 from policysim.sim.shop.observation import ShopView
 from policysim.sim.shop.outlook import Outlook
 from policysim.sim.shop.situations import PHASE, POSITION, Situations
 from policysim.sim.shop.terms import OrderTerms
 
-FEATURES = ONE_ITEM - {"a yearly pattern", "a random lead time"}
+FEATURES = ONE_ITEM - {YEARLY, "a random lead time"}
 MAX_ENTRIES = 1_500_000  # (state, order) pairs; a larger table is not learned in a minute
 LOTS_PER_DEVIATION = 3.5
 MOST_ORDERS = 100
@@ -37,16 +37,15 @@ class Layout:
         step = model.pack_size * max(self.lot // model.pack_size, 1)
         self.orders = np.r_[0, model.smallest_order : largest + 1 : step].astype(np.int32)
         self.states = self._count(deviation)
-        self.capacity = int(min(3 * self.states, 1e9)) + 1000  # rows
+        self.capacity = int(min(4 * self.states, 1e9)) + 1000  # rows
 
     def _count(self, deviation: float) -> float:
         """Roughly the states that can come up."""
         model = self.model
         span = min(self._range.highest_position, model.capacity) + (4 * deviation + model.batch) * model.backorders
-        due = max(self.situations.lead_days - 2 + bool(model.shelf_life_days), 0) * bool(self.situations.supply_days)
-        slots = math.ceil((due + max(model.shelf_life_days - 2, 0)) * np.mean(model.calendar.order_nights))
-        spread = len(self.orders) ** min(slots, 50) / math.factorial(min(slots, 50)) ** 0.5
-        return (span / self.lot + 2) * spread * model.period * (2 if model.backorders else 1)
+        slots = [min(self.situations.varying(tonight), 50) for tonight in range(model.period)]
+        spread = sum(len(self.orders) ** count / math.factorial(count) ** 0.5 for count in slots)
+        return (span / self.lot + 2) * spread * (2 if model.backorders else 1)
 
     def check(self) -> None:
         if self.states * len(self.orders) > MAX_ENTRIES:

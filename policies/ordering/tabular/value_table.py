@@ -46,19 +46,19 @@ class Learner:
     def __init__(self, layout: Layout, options: ADP) -> None:
         self._layout, self._outlook = layout, Outlook(layout.model, max(layout.lot // 2, 1))
         width, capacity, orders = layout.situations.width, layout.capacity, len(layout.orders)
-        self._before, self._after = StateIndex(width, capacity), StateIndex(width, capacity * orders)
+        self.index, self._after = StateIndex(width, capacity), StateIndex(width, capacity * orders)
         self.estimates = Estimates(capacity * orders, options.step_size or "harmonic")
         self._charges, self._leads_to = np.full((capacity, orders), np.inf), np.zeros((capacity, orders), np.int32)
         self._visits, self._gain = np.zeros(capacity, np.int64), 0.0
         self._last: Ints | None = None
 
     def order(self, view: ShopView, ledger: Ledger, uniforms: Floats, progress: float) -> Ints:
-        layout, known = self._layout, self._before.size
+        layout, known = self._layout, self.index.size
         if self._outlook.nights[view.day % layout.model.period] is None:
             return np.zeros_like(view.state.position)
-        states = self._before.add(layout.keys(layout.situations.of(view)))
-        if self._before.size > known:
-            self._meet(view.day, slice(known, self._before.size))
+        states = self.index.add(layout.keys(layout.situations.of(view)))
+        if self.index.size > known:
+            self._meet(view.day, slice(known, self.index.size))
         np.add.at(self._visits, states[states >= 0], 1)
         exploration = EXPLORATION + course.early_exploration(progress)
         actions, least = _choose(states, self._charges, self._leads_to, self.estimates.values, uniforms, exploration)
@@ -70,7 +70,7 @@ class Learner:
 
     def _meet(self, tonight: int, new: slice) -> None:
         """Work out once what each order costs in these states, and where it leads."""
-        layout, keys = self._layout, self._before.states[new]
+        layout, keys = self._layout, self.index.states[new]
         situations = layout.situations_for(keys)
         allowed = np.arange(len(layout.orders)) < layout.choices(tonight, keys)[:, None]
         orders = np.maximum.accumulate(layout.orders * allowed, axis=1)
@@ -79,9 +79,9 @@ class Learner:
         self._leads_to[new] = self._after.add(layout.keys(after)).reshape(orders.shape)
 
     def table(self) -> dict[str, Array]:
-        size = self._before.size
+        size = self.index.size
         best = (self._charges[:size] + self.estimates.settled[self._leads_to[:size]]).argmin(axis=1)
-        return self._layout.table(self._before.states, self._layout.orders[best], self._visits[:size], ENOUGH_VISITS)
+        return self._layout.table(self.index.states, self._layout.orders[best], self._visits[:size], ENOUGH_VISITS)
 
 
 @njit(cache=True)
