@@ -6,7 +6,7 @@ policy that has not converged. A discount of 1 means long-run average cost.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 import numpy as np
@@ -19,6 +19,7 @@ Method = Literal["auto", "policy_iteration", "value_iteration"]
 
 TOLERANCE = 1e-7  # of the cost per period
 ROUNDOFF = 1e-12  # of the largest value
+SPLIT = 1e-4
 DAMPING = 0.9  # breaks the oscillation of a periodic chain
 MAX_SWEEPS = 200_000
 MAX_EVALUATIONS = 300
@@ -43,7 +44,7 @@ class Problem(Protocol):
 class Solution:
     actions: Ints  # (phase, state)
     values: Floats  # (phase, state); under average cost, known only up to a constant
-    cost_per_day: float | None  # under average cost
+    cost_per_day: float | None  # under average cost, if it is the same from every state
 
 
 def solve(problem: Problem, method: Method = "auto", max_sweeps: int = MAX_SWEEPS) -> Solution:
@@ -60,7 +61,9 @@ def solve(problem: Problem, method: Method = "auto", max_sweeps: int = MAX_SWEEP
         change = by_phase[0] - values
         least, most = change.min(), change.max()
         if most - least <= TOLERANCE * abs(most) + 10 * problem.period * noise:
-            return _solution(problem, np.array(by_phase), np.array(actions), float(least + most) / 2)
+            solution = _solution(problem, np.array(by_phase), np.array(actions), float(least + most) / 2)
+            # States that never reach each other can differ in cost for ever. Their values then swamp the test above.
+            return solution if most - least <= SPLIT * abs(most) + 1e-6 else replace(solution, cost_per_day=None)
         # Evaluating the same policy again would only repeat its rounding error, which a plain sweep shrinks.
         if sweep >= sweeps_first and not np.array_equal(actions, evaluated):  # type: ignore[arg-type]
             evaluated = actions

@@ -33,7 +33,7 @@ def check(options: Bandit, brief: Brief) -> None:
         )
     if not model.demand.mean:
         raise BadKey("kind", "bandit needs some demand to start from. Give the demand a mean above 0.")
-    check_solvable(_as_guessed(options, model))
+    check_solvable(model)
 
 
 def prepare(options: Bandit, brief: Brief) -> Plan:

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from types import ModuleType
 from typing import Any
 
-from policysim.policies.ordering.exact import compact, full
+from policysim.policies.ordering.exact import compact, full, sizing
 from policysim.policies.ordering.exact.spaces import Bounds, Solved
 from policysim.policies.ordering.options import DP
 from policysim.policies.ordering.pricing import price_note, priced
@@ -68,11 +68,12 @@ def _plan(options: DP, brief: Brief, solved: Solved, prices: dict[str, float]) -
     description = "Order from a solved table" + each
     if options.discount < 1:
         description += f", discounting by {options.discount:g} a day"
-    notes = [f"Solved in lots of {solved.lot:,} units, so it is approximate."] * (solved.lot > 1) + price_note(prices)
+    exact = sizing.is_exact(brief.model, solved.lot)
+    notes = [f"Solved in lots of {solved.lot:,} units, so it is approximate."] * (not exact) + price_note(prices)
     settings = {
         "lot": solved.lot,
         "bounds": asdict(solved.bounds),
         "capped": solved.capped,
         "cost_per_day": None if prices else solved.solution.cost_per_day,
     }
-    return Plan(description, "solved", settings, {"orders": solved.solution.actions}, notes, solved.lot == 1)
+    return Plan(description, "solved", settings, {"orders": solved.solution.actions}, notes, exact)

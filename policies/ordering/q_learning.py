@@ -38,7 +38,7 @@ def prepare(options: QLearning, brief: Brief) -> Plan:
     days = options.effort * np.clip(DAYS_PER_ENTRY * layout.states * len(layout.orders), *DAYS)
     description = "Order from a table learned by Q-learning"
     description += f", discounting by {options.discount:g} a day" * (options.discount < 1)
-    return course.train(Learner(layout, options), layout, brief, int(days), description)
+    return course.train(Learner(layout, options), layout, brief, int(days), description, options.discount == 1)
 
 
 def start(options: QLearning, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
@@ -62,7 +62,7 @@ class Learner:
 
     def order(self, view: ShopView, ledger: Ledger, uniforms: Floats, progress: float) -> Ints:
         layout, index, known = self._layout, self.index, self.index.size
-        states = index.add(layout.keys(layout.situations.of(view)))
+        states = layout.number(view, index)
         if index.size > known:
             self._q.choices[known : index.size] = layout.choices(view.day, index.states[known:])
         if self._last is not None:

@@ -18,6 +18,7 @@ from policysim.sim.world import World
 
 TRIAL_DAYS = 200_000  # per candidate
 ROUGH_REPLICATIONS = 16
+UNSEEN = 10  # units short
 MARGIN = 3.0  # standard errors inside a limit, so that the evaluation's own draws meet it too
 
 
@@ -25,6 +26,7 @@ MARGIN = 3.0  # standard errors inside a limit, so that the evaluation's own dra
 class Trial:
     costs: Floats  # (replication, candidate)
     misses: Floats  # (limit, candidate): how far beyond the limit, or 0
+    resolution: float  # what a few shortages, which so short a trial might just have missed, would add to the cost
 
     @property
     def cost(self) -> Floats:
@@ -33,19 +35,22 @@ class Trial:
     def is_dearer_than(self, other: "Trial", errors: float, share: float = 0.0) -> bool:
         """By more than so many standard errors, paired, and this share of the cost. For one candidate each."""
         excess, error = mean_and_error(self.costs - other.costs)
-        return bool(excess > max(errors * error, share * other.cost))
+        return bool(excess > max(errors * error, share * other.cost) + self.resolution)
 
 
 def stocked(
     model: ShopModel, replications: int, opening_range: tuple[Ints | int, Ints | int] | None = None
 ) -> ShopModel:
-    """With opening stock spread over a range: by default, roughly from before an order to after it.
+    """With opening stock spread over a range: by default, from before an order to after it in every other shop.
 
     Replications then start at every point of an order cycle, and no candidate gains from where its last order falls.
+    The rest start as a run does, in case a policy cannot find its way from there.
     """
     cover = int(model.mean_lead_days * model.demand.means[:7].mean())
     least, most = opening_range or (cover, cover + int(model.batch))
     opening = least + (most - least) * (np.arange(replications)[:, None] + 0.5) / replications
+    if opening_range is None:
+        opening[1::2] = model.opening_stock
     return replace(model, opening_stock=np.rint(opening).clip(0, model.capacity))
 
 
@@ -76,4 +81,4 @@ def try_out(
     for miss, limit in zip(misses, brief.limits, strict=True):
         estimate, error = mean_and_error(contributions(limit.metric, measured))
         miss[:] = np.maximum(limit.excess(estimate) + MARGIN * error * np.sqrt(replications / full), 0)
-    return Trial(measured[COST.name], misses)
+    return Trial(measured[COST.name], misses, UNSEEN * model.shortage_cost / (replications * days))

@@ -71,7 +71,7 @@ def likely_mistakes(shop: ShopParameters) -> list[str]:
 
 
 def _calendar(shop: ShopParameters) -> dict[str, str]:
-    closed = [day for day in WEEKDAYS if day in shop.closed_weekdays]
+    closed: list[str] = [day for day in WEEKDAYS if day in shop.closed_weekdays]
     closed += [f"{span.days} days from " * (span.days > 1) + str(span.start) for span in shop.closed_spans]
     nights: list[str] = [day for day in WEEKDAYS if day in (shop.order_weekdays or [])]
     weights = np.array(shop.season) / (np.mean(shop.season) if shop.season else 1)

@@ -61,7 +61,8 @@ def _solved(model: ShopModel, changes: list[str]) -> Iterator[Bound]:
             plan = dp.prepare(options, brief)
         except (BadKey, RunError):
             continue
-        yield Bound(plan.settings["cost_per_day"], plan.exact, f"the same shop with {joined(eased)}")
+        if plan.settings["cost_per_day"] is not None:
+            yield Bound(plan.settings["cost_per_day"], plan.exact, f"the same shop with {joined(eased)}")
         return
 
 

@@ -80,7 +80,7 @@ class Demand:
         return max(quantile_of(self.over(first, days), level) for first in firsts[:7])
 
     def in_lots(self, lot: int) -> "Demand":
-        return self if lot == 1 else Demand(tuple(self.each(lambda table: scaled(table, 1 / lot))))
+        return self if lot == 1 else Demand(tuple(self.each(lambda table: scaled(table, 1, lot))))
 
     def times(self, factors: Floats) -> "Demand":
         """Each day's demand multiplied by its factor. A family keeps its dispersion."""
@@ -119,9 +119,9 @@ def counts_table(mean: float, dispersion: float) -> Floats:
     return _trimmed(np.exp(log_table - log_table.max()))
 
 
-def scaled(table: Floats, factor: float) -> Floats:
+def scaled(table: Floats, factor: float, divisor: int = 1) -> Floats:
     """Multiply demand by a factor. A fraction is split between its neighbours, which keeps the mean exact."""
-    whole, fraction = np.divmod(np.arange(len(table)) * factor, 1)
+    whole, fraction = np.divmod(np.arange(len(table)) * factor / divisor, 1)
     below, length = whole.astype(int), int(whole[-1]) + 2
     weights: Array = np.bincount(below, table * (1 - fraction), length) + np.bincount(below + 1, table * fraction)
     return _trimmed(weights)

@@ -8,6 +8,7 @@ This is the expectation of the phases in closed form, and is tested against them
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,10 @@ from policysim.sim.arrays import Floats, Ints
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.situations import POSITION, SUPPLY, Situations
 
-COST, LEFTOVER, SPREAD, NONE_LEFT, DOOMED = range(5)  # the last axis of an outlook; some of the leftover will be waste
+# The last axis of an outlook. DOOMED is the part of the leftover that will be waste. From COVER on, dated stock has a
+# figure per grade: the later days that it could serve alone, each counting less as its unmet share nears the grade.
+COST, LEFTOVER, SPREAD, NONE_LEFT, DOOMED, COVER = range(6)
+COVER_GRADES = (0.01, 0.04, 0.12, 0.35)
 TAPS = 4  # demands convolved in one pass
 
 
@@ -35,9 +39,9 @@ class Night:
 class Outlook:
     """For one item with a fixed lead time. Demand is counted in lots."""
 
-    def __init__(self, model: ShopModel, lot: int = 1) -> None:
+    def __init__(self, model: ShopModel, lot: int = 1, later_leads: Sequence[int] = ()) -> None:
         self.model, self.lot = model, lot
-        self.situations = Situations(model, by_position=model.backorders and not model.shelf_life_days)
+        self.situations = Situations(model, model.backorders and not model.shelf_life_days, later_leads)
         self.nights = [self._night(tonight) for tonight in range(model.period)]
 
         # Chances this small cannot matter, even at the price of a shortage.
@@ -81,7 +85,7 @@ class Outlook:
         assert night is not None
         life = self.model.shelf_life_days
         days = self.model.demand.phases(tonight + 1, max(night.last_served, night.arrival + life - 1))
-        out = np.zeros((*orders.shape, 5))
+        out = np.zeros((*orders.shape, COVER + len(COVER_GRADES) * bool(life)))
         layout = (
             self.situations.supply_days,
             night.arrival - 1,
@@ -89,7 +93,7 @@ class Outlook:
             life,
             bool(self.model.backorders),
         )
-        demands = self._demands, self._demand_sizes, days, self._negligible
+        demands = self._demands, self._demand_sizes, self.model.demand.means, days, self._negligible
         _project(situations, orders, self.lot, layout, demands, self._prices, out)
         return out
 
@@ -108,10 +112,11 @@ def _trimmed(table: Floats, negligible: float) -> tuple[int, Floats]:
 @njit(cache=True, fastmath=True)
 def _project(situations: Ints, orders: Ints, lot: int, layout: Any, demands: Any, prices: Any, out: Floats) -> None:
     supply_days, arrival, last_served, life, backorders = layout
-    tables, sizes, days, negligible = demands
+    tables, sizes, means, days, negligible = demands
     held, owed, short, stockouts, wasted, per_order = prices
     length = (tables.shape[1] + 2) * (len(days) + 3) + 32
     chances, scratch, tails = np.zeros(length), np.zeros(length), np.empty((orders.shape[1], 3))
+    unmet_before = np.empty(orders.shape[1])
     last_day = arrival + life - 1 if life else last_served  # on which tonight's order is sold
     for lane in range(len(situations)):
         count = 1
@@ -138,25 +143,28 @@ def _project(situations: Ints, orders: Ints, lot: int, layout: Any, demands: Any
                     out[lane, choice, DOOMED] += expired * lot
             if day < arrival:
                 continue
-            if day > last_served and day < last_day:
-                if (low + size) * lot + orders[lane, count - 1] < 0:
-                    break  # it is sure to have sold out
-                continue
             mean = _tails(chances, low, size, orders[lane, :count], lot, tails)
             expires, closes = life > 0 and day == last_day, day == min(last_day, last_served)
-            nights_owed = last_served - day + 1 if closes else int(day < last_served)
+            nights_owed = last_served - day + 1 if closes else 1
             for choice in range(count):
                 left, square, none_left = tails[choice, 0], tails[choice, 1], tails[choice, 2]
-                unmet = left - mean - orders[lane, choice]
-                cost = (wasted if expires else held) * left + (owed * nights_owed * backorders + short * closes) * unmet
-                out[lane, choice, COST] += cost + stockouts * none_left * (day <= last_served)
+                unmet = left - mean - orders[lane, choice]  # since the arrival
+                out[lane, choice, COST] += wasted * left * expires
                 if day > last_served:
-                    out[lane, choice, DOOMED] += left
+                    out[lane, choice, DOOMED] += left * expires
+                    share = (unmet - unmet_before[choice]) / (means[days[day]] + 1e-12)
+                    for grade in range(len(COVER_GRADES)):
+                        out[lane, choice, COVER + grade] += max(1 - share / COVER_GRADES[grade], 0.0)
+                else:
+                    shortage = (owed * nights_owed * backorders + short * closes) * unmet + stockouts * none_left
+                    out[lane, choice, COST] += held * left * (not expires) + shortage
                 if closes:
-                    kept = 0.0 if expires else left
-                    out[lane, choice, LEFTOVER] = kept - unmet * backorders
+                    out[lane, choice, LEFTOVER] = left * (not expires) - unmet * backorders
                     out[lane, choice, SPREAD] = 0.0 if expires else math.sqrt(max(square - left * left, 0.0))
                     out[lane, choice, NONE_LEFT] = 1.0 if expires else none_left
+                unmet_before[choice] = unmet
+            if day >= last_served and tails[count - 1, 2] > 1 - negligible:
+                break  # even the largest order has sold out
         for cell in range(size):
             chances[cell] = 0.0
 

@@ -1,5 +1,7 @@
 """A shop's state as a row of whole numbers, with whatever makes no difference from tomorrow on merged away."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from policysim.sim.arrays import Ints
@@ -10,16 +12,21 @@ PHASE, ROOM, POSITION, SUPPLY = range(4)  # from SUPPLY on: what is due on each 
 
 
 class Situations:
-    """For one item with a fixed lead time. `by_position` leaves out when orders are due."""
+    """For one item with a fixed lead time. `by_position` leaves out when orders are due.
 
-    def __init__(self, model: ShopModel, by_position: bool = False) -> None:
-        self._model, self.lead_days = model, model.lead_days
-        self.supply_days = 0 if by_position else self.lead_days + model.calendar.longest_closure
+    An order that is late takes the next of `later_leads`. If tonight's would then overtake it, it is left out.
+    """
+
+    def __init__(self, model: ShopModel, by_position: bool = False, later_leads: Sequence[int] = ()) -> None:
+        self._leads = model.lead_days, *later_leads
+        self._model = model
+        self.supply_days = 0 if by_position else model.lead_days + model.calendar.longest_closure
         self.width = SUPPLY + self.supply_days + model.shelf_life_days
 
     def arrival(self, tonight: int, age: int = 0) -> int:
         """In how many days an order of this age is due."""
-        return self._model.calendar.next_open(tonight + max(self.lead_days - age, 1)) - tonight
+        mornings = (self._model.calendar.next_open(tonight - age + lead) for lead in self._leads)
+        return next((day for day in mornings if day > tonight), self._model.calendar.next_open(tonight + 1)) - tonight
 
     def of(self, view: ShopView) -> Ints:
         """Shaped (lane, `width`)."""
@@ -27,8 +34,11 @@ class Situations:
         rows = np.zeros((len(state.position), self.width), np.int32).T
         rows[PHASE], rows[POSITION] = view.day % model.period, state.position
         rows[ROOM] = UNLIMITED if model.capacity == UNLIMITED else view.room(model.capacity)
+        own = self.arrival(view.day)
         for age in range(1, len(state.orders)):
-            if self._is_listed(due := self.arrival(view.day, age)):
+            if (due := self.arrival(view.day, age)) > own:
+                rows[POSITION] -= state.placed(view.day - age)
+            elif self._is_listed(due):
                 rows[SUPPLY + due - 1] += state.placed(view.day - age)
         if model.shelf_life_days:
             rows[-model.shelf_life_days :] = view.stock_by_days_left

@@ -41,6 +41,17 @@ def test_it_matches_deep_controlled_learning_beyond_exact_dp():
             "season": [1, 1, 1, 2, 2, 3, 3, 3, 2, 1, 1, 4],
             "promotions": [{"start": "2027-03-05", "days": 4, "factor": 3}],
         },
+        {"demand": poisson(0.3), "shortage_cost": 50, "holding_cost": 0.1, "order_cost": 20, "shelf_life_days": 5},
+        {
+            "demand": poisson(8),
+            "shortage_cost": 4,
+            "holding_cost": 0.1,
+            "shelf_life_days": 2,
+            "waste_cost": 8,
+            "closed_weekdays": ["Sun"],
+            "lead_time_hours": 12,
+        },
+        {"demand": poisson(3), "lead_time_hours": {"values": [12, 108], "probabilities": [0.7, 0.3]}},
         {"demand": poisson(0.05), "shortage_cost": 39},
         {"demand": poisson(500)},
     ],
@@ -60,6 +71,14 @@ def test_it_is_within_a_percent_of_dp_in_real_shops(shop):
 def test_it_is_no_worse_than_a_tuned_rule_where_that_is_optimal(shop):
     results = run({"rule": "min_max", "adp": "adp"}, run=LONG, **shop)
     assert figure(results, "adp").mean <= 1.001 * figure(results, "rule").mean
+
+
+def test_a_rule_that_was_lucky_with_rare_dear_shortages_does_not_displace_it():
+    assert "rule" not in policysim.solve(scenario({"adp": "adp"}, shortage_cost=1e5, lead_time_hours=60), "adp").attrs
+
+
+def test_it_finds_its_way_from_an_empty_shop_at_a_very_long_lead_time():
+    assert excess(run({"rule": "capped_base_stock", "adp": "adp"}, lead_time_hours=972), "adp") < 0
 
 
 def test_it_aims_for_a_requirement():

@@ -57,6 +57,10 @@ def test_it_is_told_nothing_of_the_true_rate():
     assert first_order(1) == first_order(40) > 0
 
 
+def test_a_guess_that_the_capacity_could_not_serve_is_still_a_guess():
+    assert excess(run(bandits(10), run=SECOND_HALF, unmet_demand="backorder", capacity=15), "10") < 0.02
+
+
 def test_forgetting_follows_a_season_that_it_was_not_told_of():
     policies = {"steady": "bandit", "forgetful": {"kind": "bandit", "memory_days": 14}}
     results = run(policies, demand=poisson(20), season=[3] * 26 + [1] * 26, assumed={"season": []})

@@ -77,3 +77,11 @@ def test_a_large_shop_with_a_shelf_life_is_refused_and_sent_to_adp():
 def test_opening_stock_off_the_table_is_still_reordered_for():
     shop = {"shelf_life_days": 4, "order_weekdays": ["Sun", "Thu"], "opening_stock": 3, "lead_time_hours": 60}
     assert figure(run({"dp": "dp"}, run={"days": 1}, **shop), "dp", "units_ordered_per_day").mean > 10
+
+
+@pytest.mark.parametrize("extra", [{}, {"shelf_life_days": 4, "waste_cost": 0}], ids=str)
+def test_demand_in_whole_packs_costs_what_it_does_counted_in_packs(extra):
+    shop = {"unmet_demand": "backorder", "lead_time_hours": 12, **extra}
+    halves = {"kind": "table", "probabilities": [0.5, 0.5]}
+    in_units = optimal_cost(demand=halves | {"values": [0, 6]}, pack_size=6, **shop)
+    assert in_units == pytest.approx(6 * optimal_cost(demand=halves, **shop))

@@ -21,6 +21,7 @@ def test_it_finds_the_bike_shops_optimal_policy(discount, seed):
         {"shortage_cost": 4},
         {"shortage_cost": 9, "lead_time_hours": 60},
         {"demand": poisson(0.05), "shortage_cost": 39},
+        {"demand": poisson(3), "unmet_demand": "backorder", "capacity": 7},
         {"demand": poisson(3, weekdays=[1, 1, 1, 1, 2, 3, 1]), "closed_weekdays": ["Sun"], "pack_size": 4},
         {"demand": poisson(2), "shelf_life_days": 2, "waste_cost": 4},
         {"demand": poisson(1), "unmet_demand": "backorder", "order_cost": 5},

@@ -53,3 +53,14 @@ def test_assuming_the_truth_changes_nothing():
     same, plain = (run({"dp": "dp"}, **shop) for shop in ({"assumed": {"demand_factor": 1, "holding_cost": 1}}, {}))
     pd.testing.assert_frame_equal(same.summary, plain.summary)
     assert same.record["cases"]["base"]["caveats"] == []
+
+
+def test_a_late_order_is_not_forgotten_by_a_solver_that_expects_none():
+    shop = {
+        "demand": poisson(2),
+        "unmet_demand": "backorder",
+        "lead_time_hours": 84,
+        "assumed": {"lead_time_hours": 12},
+    }
+    dated, lasting = (figure(run({"dp": "dp"}, **shop, **more), "dp").mean for more in ({"shelf_life_days": 5}, {}))
+    assert dated == pytest.approx(lasting, rel=0.02)

@@ -9,7 +9,8 @@ from policysim.sim.arrays import Floats, Ints
 from policysim.sim.shop.demand import quantile_of
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.observation import ShopView
-from policysim.sim.shop.outlook import COST, Night, Outlook
+from policysim.sim.shop.outlook import COST, LEFTOVER, Night, Outlook
+from policysim.sim.shop.situations import POSITION
 
 LEAD_BANDS = (0.35, 0.7, 0.93)  # of probability; the late tail matters most
 
@@ -21,10 +22,13 @@ class Forecast:
         self.model = model = replace(_without_idle_shelf_life(model), delays=_banded(model.delays))
         self.lot = _lot(model)
         self._chances = [chance for chance in model.delays if chance]
+        leads = (model.lead_days + np.flatnonzero(model.delays)).tolist()
         self._outlooks = [
-            Outlook(replace(model, lead_days=model.lead_days + delay, delays=(1.0,)), self.lot)
-            for delay in np.flatnonzero(model.delays).tolist()
+            Outlook(replace(model, lead_days=lead, delays=(1.0,)), self.lot, leads[place + 1 :])
+            for place, lead in enumerate(leads)
         ]
+        self._outlooks.reverse()  # the longest lead leaves no order out, so a situation opens with the true position
+        self._chances.reverse()
         self._edges = np.cumsum([0, *(outlook.situations.width for outlook in self._outlooks)])
         self.width, self.effort = int(self._edges[-1]), sum(outlook.effort for outlook in self._outlooks)
         self.nights = [self._night(tonight) for tonight in range(model.period)]
@@ -42,7 +46,11 @@ class Forecast:
             self._chances, self._outlooks, self._edges, self._edges[1:], strict=False
         ):
             if outlook.nights[tonight % self.model.period]:
-                total = total + chance * outlook.of(tonight, np.ascontiguousarray(situations[:, start:stop]), orders)
+                figures = outlook.of(tonight, np.ascontiguousarray(situations[:, start:stop]), orders)
+                figures[:, :, LEFTOVER] += (situations[:, POSITION] - situations[:, start + POSITION])[
+                    :, None
+                ]  # overtaken
+                total = total + chance * figures
                 share += chance
         total[:, :, COST] += (1 - share) * self.model.order_cost * (orders > 0)
         total[:, :, COST + 1 :] /= share
@@ -59,7 +67,7 @@ class Forecast:
         chances, nights = np.array([chance for chance, _ in found]), [night for _, night in found]
         mean = float(np.average([night.mean_demand for night in nights], weights=chances))
         squares = [night.deviation**2 + (night.mean_demand - mean) ** 2 for night in nights]
-        return Night(nights[0].arrival, nights[-1].last_served, mean, math.sqrt(np.average(squares, weights=chances)))
+        return Night(nights[-1].arrival, nights[0].last_served, mean, math.sqrt(np.average(squares, weights=chances)))
 
 
 def _banded(delays: tuple[float, ...]) -> tuple[float, ...]:

@@ -1,6 +1,7 @@
 """The orders worth considering on each night."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,7 +38,10 @@ class OrderRange:
 
 
 def _limits(model: ShopModel, tonight: int, night: Night) -> tuple[int, int]:
-    level = max(sizing.fractile(model, 1), 0.5)
+    # How much of a spare unit's waste cost will really be paid is not known, so most of it is left out.
+    level = max(
+        sizing.fractile(replace(model, waste_cost=(model.waste_cost + model.unit_cost) / 20, unit_cost=0), 1), 0.5
+    )
     local_demand = night.mean_demand / night.last_served / (model.demand.mean or 1)
     batch = min(model.economic_order * math.sqrt(max(local_demand, 1)) * BATCH_SLACK, model.capacity)
     spare = math.ceil(batch + night.deviation / 4) + model.smallest_order

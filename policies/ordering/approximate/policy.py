@@ -1,6 +1,8 @@
 """ADP with a value function on features, from the brief to the plan."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from policysim.policies.ordering import rules
 from policysim.policies.ordering.approximate.greedy import Appraiser, Greedy
@@ -15,7 +17,8 @@ from policysim.policies.ordering.approximate.training import (
 from policysim.policies.ordering.options import ADP, KINDS
 from policysim.policies.ordering.pricing import price_note, priced
 from policysim.policies.ordering.shapes import rule_controller
-from policysim.policies.ordering.trials import Trial, try_out
+from policysim.policies.ordering.tabular import value_table
+from policysim.policies.ordering.trials import try_out
 from policysim.policies.plans import Brief, Plan
 from policysim.sim.arrays import Floats
 from policysim.sim.decisions import Controller
@@ -24,7 +27,7 @@ from policysim.sim.shop.model import ShopModel
 from policysim.sim.streams import Purpose
 
 DESCRIPTION = "Order by approximate dynamic programming"
-FINAL_DAYS = 60_000  # at least, to choose between the trained policy and a rule
+FINAL_DAYS = 60_000  # at least, to choose between the trained policy and others
 
 
 def prepare(options: ADP, brief: Brief) -> Plan:
@@ -36,10 +39,13 @@ def prepare(options: ADP, brief: Brief) -> Plan:
     plan = Plan(
         DESCRIPTION, "trained", {"prices": prices}, arrays, price_note(prices), False, trained.curve, trained.converged
     )
-    return _or_a_rule(plan, brief, appraiser)
+    days = max(validation_days(appraiser, ROUND_EFFORT), FINAL_DAYS)
+    return _cheapest([plan, *_alternatives(plan, options, brief)], brief, days)
 
 
 def start(model: ShopModel, plan: Plan, lanes: Lanes) -> Controller:
+    if "table" in plan.settings:
+        return value_table.layout_for(model).controller(plan.arrays, lanes)
     if "rule" in plan.settings:
         return rule_controller(plan.settings["rule"], plan.settings["parameters"], model, lanes)
     appraiser = Appraiser(replace(model, **plan.settings["prices"]), plan.arrays["prior"])
@@ -63,23 +69,27 @@ def _meeting_limits(
     return (better, weights, better_prices) if better_prices else (appraiser, trained.weights, prices)
 
 
-def _or_a_rule(plan: Plan, brief: Brief, appraiser: Appraiser) -> Plan:
-    """Where a simple rule is optimal, learning can only add noise. The rule is then the better answer."""
-    days = max(validation_days(appraiser, ROUND_EFFORT), FINAL_DAYS)
-
-    def trial_of(candidate: Plan) -> Trial:
-        return try_out(
-            brief, lambda lanes: start(brief.model, candidate, lanes), purpose=Purpose.SELECTION, total_days=days
-        )
-
-    best, best_trial = plan, trial_of(plan)
-    for kind in ("capped_base_stock", "min_max")[: 1 + bool(brief.model.batch)]:
+def _alternatives(plan: Plan, options: ADP, brief: Brief) -> Iterator[Plan]:
+    """Where a rule is optimal, learning only adds noise. And features can miss what a few dated batches are worth."""
+    model: ShopModel = brief.model
+    for kind in ("capped_base_stock", "min_max")[: 1 + bool(model.batch)]:
         rule = rules.prepare(KINDS[kind](kind=kind), brief)  # type: ignore[arg-type]
         note = f"Training did not beat a tuned {kind}, so it follows that rule."
         settings = {"rule": kind, "parameters": rule.settings}
-        candidate = replace(plan, description=rule.description, settings=settings, arrays={}, notes=[note])
-        trial = trial_of(candidate)
-        meets, best_meets = not trial.misses.any(), not best_trial.misses.any()
-        if meets > best_meets or (meets == best_meets and best_trial.is_dearer_than(trial, 0.5, 1e-9)):
-            best, best_trial = candidate, trial
-    return best
+        yield replace(plan, description=rule.description, settings=settings, arrays={}, notes=[note])
+    if model.shelf_life_days > 1 and model.batch and not brief.limits and value_table.is_quick(model):
+        table = value_table.prepare(options, brief, value_table.QUICK_DAYS)
+        yield replace(table, settings={"table": True, **table.settings})
+
+
+def _cheapest(plans: list[Plan], brief: Brief, days: int) -> Plan:
+    """Of those that meet the limits, if any does. A later plan must clearly win."""
+    best, *others = (
+        (plan, try_out(brief, partial(start, brief.model, plan), purpose=Purpose.SELECTION, total_days=days))
+        for plan in plans
+    )
+    for plan, trial in others:
+        meets, best_meets = not trial.misses.any(), not best[1].misses.any()
+        if meets > best_meets or (meets == best_meets and best[1].is_dearer_than(trial, 1, 1e-9)):
+            best = plan, trial
+    return best[0]

@@ -29,7 +29,7 @@ def prior_values(forecast: Forecast, reach: int) -> Floats:
     depth = demand.most_over(model.calendar.longest_gap, 1 - 1e-6) + math.ceil(
         model.batch * (1 - sizing.fractile(model, 1))
     )
-    lot = max(math.ceil((top + depth) / MOST_LEVELS[model.period]), forecast.lot)
+    lot = max(math.ceil((top + depth) / MOST_LEVELS[model.period]), forecast.lot, sizing.natural_lot(model))
     lost_margin = max(model.shortage_cost - model.unit_cost * (not model.backorders), 0)
     simpler = replace(model, backorders=True, capacity=UNLIMITED, shelf_life_days=0, unit_cost=0.0)
     simpler = sizing.in_lots(replace(simpler, shortage_cost=lost_margin), lot)

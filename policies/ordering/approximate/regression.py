@@ -10,8 +10,7 @@ from policysim.policies.ordering.approximate.values import FEATURE_COUNT
 from policysim.sim.arrays import Floats
 
 MEMORY = 0.5  # the weight of one round's evidence in the next
-RIDGE = 1e-4
-WEEKDAY_RIDGE = 1e-2
+WEEKDAY_CAUTION = 3e-2
 
 
 class Regression:
@@ -27,19 +26,21 @@ class Regression:
         self._gram[row] += gram
         self._moment[row] += gram @ weights[row] + np.einsum("pf,p->f", weighted, evidence.surprise)
 
-    def fit(self) -> Floats:
-        """Ends a round. Each weekday's weights are drawn towards those of the whole week."""
-        weights = _ridge(self._gram.sum(axis=0), self._moment.sum(axis=0), np.zeros(FEATURE_COUNT), RIDGE)[None]
-        if len(self._gram) > 1:
-            days = zip(self._gram, self._moment, strict=True)
-            weights = np.array([_ridge(gram, moment, weights[0], WEEKDAY_RIDGE) for gram, moment in days])
+    def fit(self, weights: Floats, caution: float) -> Floats:
+        """Drawn towards the present weights (Levenberg and Marquardt), and each weekday's towards the week's."""
+        grams, gradients = self._gram, self._moment - np.einsum("rfg,rg->rf", self._gram, weights)
+        fitted = weights + _ridge(grams.sum(axis=0), gradients.sum(axis=0), caution)
+        if len(weights) > 1:
+            rest = self._moment - np.einsum("rfg,rg->rf", grams, fitted)
+            fitted += [_ridge(*day, max(caution, WEEKDAY_CAUTION)) for day in zip(grams, rest, strict=True)]
+        return fitted
+
+    def age(self) -> None:
         self._gram *= MEMORY
         self._moment *= MEMORY
-        return weights
 
 
-def _ridge(gram: Floats, moment: Floats, centre: Floats, strength: float) -> Floats:
+def _ridge(gram: Floats, gradient: Floats, strength: float) -> Floats:
     size = np.diag(gram)
     floor = np.median(size[size > 0]) / 10 if size.any() else 1  # so that a feature which hardly varies gets no weight
-    penalty = strength * (size + floor)
-    return centre + np.linalg.solve(gram + np.diag(penalty), moment - gram @ centre)
+    return np.linalg.solve(gram + np.diag(strength * (size + floor)), gradient)

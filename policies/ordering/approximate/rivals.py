@@ -12,11 +12,14 @@ from policysim.sim.arrays import Floats, Ints
 from policysim.sim.lanes import Lanes
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.observation import ShopView
+from policysim.sim.shop.state import ShopState
 from policysim.sim.stepper import Stepper
 from policysim.sim.streams import Purpose, Streams
 from policysim.sim.world import World
 
 LONGEST_WAIT = 200  # days beyond the lead time, for a difference to play out
+ANY_BATCH = 0.3  # the share of rivals to a batch that are of any size
+REOPENED = 5  # one shop in so many starts afresh each round
 STEP_EFFORT = 60  # roughly, nanoseconds to simulate a day
 
 
@@ -46,7 +49,7 @@ class Rivals:
         self._world = World({"shop": stocked(model, shops)}, self._lanes, self._streams, {"ordering": self._order})
         self._chance = self._streams.open("rival", self._lanes)
         self._replications_used, self._horizon = shops, horizon(model)
-        self.simulated_days = 0
+        self.simulated_days = self._rounds = 0
 
     @property
     def effort(self) -> float:
@@ -56,6 +59,8 @@ class Rivals:
         """The orders that `suspect` weights would place are made rivals, so that the next fit sees their error."""
         self._weights, self._greedy = weights, Greedy(self._appraiser, weights, 2 * self._lanes.size)
         self._suspect = None if suspect is None else Greedy(self._appraiser, suspect, self._lanes.size)
+        self._reopen(slice(self._rounds % REOPENED, None, REOPENED))
+        self._rounds += 1
         self._advance(min(self._horizon, 3 * self._model.cover_days))
 
     def compare(self, after_days: int) -> Evidence:
@@ -85,6 +90,12 @@ class Rivals:
         weight = 1 / (gap * np.minimum(gap, scales.deviation) * (1 + remoteness**2))
         return Evidence(view.day, features[:, 1] - features[:, 0], followed - predicted, weight)
 
+    def _reopen(self, shops: slice) -> None:
+        """New weights must also be seen at work on the states that a run starts from."""
+        opening = ShopState.opening(self._model, self._lanes, self._world.day)
+        for array, fresh in zip(vars(self._world.stages["shop"].state).values(), vars(opening).values(), strict=True):
+            array[..., shops] = fresh[..., shops]
+
     def _order(self, view: ShopView) -> Ints:
         return self._greedy(view)
 
@@ -96,10 +107,15 @@ class Rivals:
         """A little more or less; or, where orders come in batches, often the choice between a batch and none."""
         model, order, draw = self._model, choice.order, self._chance.uniform(tonight)
         step = model.pack_size * max(round((deviation / 8 + model.batch / 12) / model.pack_size), 1)
-        more = (draw < 0.5) & (order + step <= self._appraiser.range.largest(tonight, situations))
+        largest = self._appraiser.range.largest(tonight, situations)
+        more = (draw < 0.5) & (order + step <= largest)
         less = np.maximum(order - step, model.smallest_order) * (order > model.smallest_order)
         rival = np.where(more, order + step, less) * ((np.abs(draw - 0.5) < 0.3) | (not model.batch))
-        return np.where(order > 0, rival, choice.best_positive)
+        rival = np.where(order > 0, rival, choice.best_positive)
+        # A batch that lasts a day more or less can be better, though every size between is worse.
+        share = self._chance.uniform(tonight, 2) / ANY_BATCH
+        other = (2 * share * choice.best_positive).astype(int).clip(max=largest) // model.pack_size * model.pack_size
+        return np.where((share < 1) & (other >= model.smallest_order) & (order > 0) & (model.batch > 0), other, rival)
 
     def _follow(self, view: ShopView, lanes: Ints, orders: Ints, charges: Floats) -> Floats:
         """Each order's cost up to a late night, plus the value there; averaged over the late nights."""

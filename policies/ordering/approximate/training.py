@@ -7,7 +7,7 @@ import numpy as np
 from policysim.policies.ordering.approximate.greedy import Appraiser, Greedy
 from policysim.policies.ordering.approximate.regression import Regression
 from policysim.policies.ordering.approximate.rivals import STEP_EFFORT, Rivals, horizon
-from policysim.policies.ordering.approximate.values import FEATURE_COUNT
+from policysim.policies.ordering.approximate.values import FEATURE_COUNT, postponing
 from policysim.policies.ordering.trials import Trial, try_out
 from policysim.policies.plans import Brief
 from policysim.sim.arrays import Floats
@@ -19,7 +19,8 @@ ROUNDS = (6, 14)  # at least, at most
 ROUND_EFFORT = 6e8  # roughly, nanoseconds
 SHOPS = (50, 1000)  # that trade side by side
 NIGHTS = (3, 28)  # sampled in a round
-STEPS = (0.7, 0.25, 0.08)  # towards the new fit, until one does no harm
+STEPS = ((0.8, 1e-3), (0.6, 0.03), (0.3, 0.5))  # (share of the way to the new fit, caution), until one does no harm
+DAILY_COST_SHARES = 0.7 ** np.arange(8)  # of the untrained cost: guesses at the trained one
 VALIDATION_DAYS = (10_000, 400_000)
 SETTLED = 0.001  # of the cost: a smaller change is no change
 
@@ -46,6 +47,24 @@ def validate(brief: Brief, appraiser: Appraiser, weights: Floats) -> Trial:
     )
 
 
+def _first_guess(brief: Brief, appraiser: Appraiser, weights: Floats) -> tuple[Floats, Trial]:
+    """The prior knows no shelf life. Where one bites, stock is better valued by the days of cost that it postpones."""
+    model, best = appraiser.model, validate(brief, appraiser, weights)
+    if not (model.shelf_life_days > 1 and model.demand.mean and model.shortage_cost) or weights.any():
+        return weights, best
+    deviation = float(np.mean([scales.deviation for scales in appraiser.scales if scales]))
+    at_most, before = best.cost.item() - model.unit_cost * model.demand.mean, best
+    for tries, share in enumerate(DAILY_COST_SHARES):
+        guess = np.tile(postponing(model, share * at_most, deviation), (len(weights), 1))
+        trial = validate(brief, appraiser, guess)
+        if trial.cost < best.cost:
+            weights, best = guess, trial
+        elif tries and trial.is_dearer_than(before, 3, 0.02):
+            break
+        before = trial
+    return weights, best
+
+
 def train(brief: Brief, appraiser: Appraiser, weights: Floats, effort: float, most_rounds: int | None) -> Trained:
     """`effort` multiplies the samples of each round."""
     model: ShopModel = brief.model
@@ -59,7 +78,8 @@ def train(brief: Brief, appraiser: Appraiser, weights: Floats, effort: float, mo
     # A year is sampled every 29th day, which works through the weekdays too.
     spacing = 29 if model.period == DAYS_IN_YEAR else 1
 
-    current = best = validate(brief, appraiser, weights)
+    weights, best = _first_guess(brief, appraiser, weights)
+    current = best
     curve, quiet = [(0, current.cost.item())], 0.0
     while len(curve) <= (most_rounds or ROUNDS[1]) and (len(curve) <= ROUNDS[0] or quiet < 2):
         rivals.adopt(weights, suspect)
@@ -68,14 +88,15 @@ def train(brief: Brief, appraiser: Appraiser, weights: Floats, effort: float, mo
             if night >= fewest and rivals.effort > spent + budget:
                 break
             regression.add(rivals.compare(spacing), weights)
-        fitted, suspect, before = regression.fit(), None, current
-        for step in STEPS:
-            proposed = weights + step * (fitted - weights)
+        suspect, before = None, current
+        for step, caution in STEPS:
+            proposed = weights + step * (regression.fit(weights, caution) - weights)
             trial = validate(brief, appraiser, proposed)
             if not trial.is_dearer_than(best, 3, SETTLED):
                 weights, current = proposed, trial
                 break
             suspect = proposed if suspect is None else suspect
+        regression.age()
         best = min(best, current, key=lambda trial: trial.cost.item())
         # A step that had to be cut short says that the fit is still wrong somewhere, so it gets longer to settle.
         quiet = 0 if before.is_dearer_than(current, 2, SETTLED) else quiet + (1 if suspect is None else 0.5)

@@ -6,11 +6,14 @@ import numpy as np
 from numba import njit
 
 from policysim.sim.arrays import Floats, Ints
-from policysim.sim.shop.outlook import COST, DOOMED, LEFTOVER, NONE_LEFT, SPREAD
+from policysim.sim.shop.model import ShopModel
+from policysim.sim.shop.outlook import COST, COVER, COVER_GRADES, DOOMED, LEFTOVER, NONE_LEFT, SPREAD
 from policysim.sim.shop.situations import POSITION, ROOM
 
-KNOTS = 6
-FEATURE_COUNT = 21 + KNOTS
+KNOTS = 12
+USABLE, PRIOR, FIRST_KNOT = 0, 19, 21  # places among the features
+FIRST_COVER = FIRST_KNOT + KNOTS
+FEATURE_COUNT = FIRST_COVER + len(COVER_GRADES)
 
 
 class Scales(NamedTuple):
@@ -21,6 +24,18 @@ class Scales(NamedTuple):
     usual_order: float
     knot_step: float  # of leftover; infinite where orders are mere top-ups
     limit: float  # in deviations. Features level off here, or they would run wild on orders far from any tried
+
+
+def postponing(model: ShopModel, daily_cost: float, deviation: float) -> Floats:
+    """Weights that credit each later day with the usual cost less that day's shortage, after Silver and Meal."""
+    grades = np.array([*COVER_GRADES, 1.0])
+    unmet, mean_demand = np.r_[0, grades[:-1]], model.demand.mean  # the shares at which the credit is matched
+    worth = np.maximum(daily_cost - model.shortage_cost * mean_demand * unmet, 0)
+    credits = np.linalg.solve(np.maximum(1 - unmet[:, None] / grades, 0), worth)
+    weights = np.zeros(FEATURE_COUNT)
+    weights[USABLE], weights[FIRST_COVER:] = -credits[-1] / mean_demand, -credits[:-1] / deviation
+    weights[PRIOR] = -1  # cancels it
+    return weights
 
 
 @njit(cache=True, fastmath={"reassoc", "contract", "arcp"})
@@ -57,7 +72,9 @@ def appraise(
                 left * none_left,
             )
             for knot in range(KNOTS):
-                features[21 + knot] = max(left - (knot + 1) * knot_step, 0.0)
+                features[FIRST_KNOT + knot] = max(left - (knot + 1) * knot_step, 0.0)
+            for figure in range(COVER, outlooks.shape[2]):
+                features[FIRST_COVER + figure - COVER] = outlooks[lane, choice, figure]
             learned = 0.0
             for feature in range(FEATURE_COUNT):
                 learned += weights[feature] * features[feature]

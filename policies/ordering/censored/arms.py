@@ -44,7 +44,7 @@ def build(brief: Brief) -> dict[str, Array]:
             stocking.append(bool(plan.arrays["orders"][:, 0].any()))
         else:
             if "weights" not in arrays:
-                arrays["weights"] = train(brief, Appraiser(model), untrained(model), EFFORT, ROUNDS).weights
+                arrays["weights"] = _weights(brief)
             appraiser = Appraiser(at_rate(model, rate))
             arrays[f"prior_{arm}"] = appraiser.prior
             stocking.append(any(stocking) or _stocks(model, Greedy(appraiser, arrays["weights"], 1)))
@@ -56,6 +56,13 @@ def build(brief: Brief) -> dict[str, Array]:
         "stocking": np.array(stocking),
         "settings": np.array(json.dumps(settings)),
     }
+
+
+def _weights(brief: Brief) -> Floats:
+    model: ShopModel = brief.model
+    while model.backorders and model.spare_supply <= 0:  # at a guess that the capacity cannot serve, nothing settles
+        model = at_rate(model, 0.7)
+    return train(replace(brief, model=model), Appraiser(model), untrained(model), EFFORT, ROUNDS).weights
 
 
 def _solved(brief: Brief) -> Plan | None:

@@ -110,7 +110,11 @@ class FullStates:
             by_days_left = view.stock_by_days_left
             stock = by_days_left[: self.ages]
             stock[-1:] += by_days_left[-1]  # only opening stock is that fresh
-        return np.vstack([view.backorders, stock, view.open_orders(self.nights)[::-1]])
+        owed = view.backorders
+        if not self.nights:  # then any open order is later than was assumed, and is as good as delivered
+            stock[-1:] += np.maximum(view.on_order - owed, 0)
+            owed = np.maximum(owed - view.on_order, 0)
+        return np.vstack([owed, stock, view.open_orders(self.nights)[::-1]])
 
     def state_of(self, tonight: int, slots: Ints) -> ShopState:
         state = ShopState.empty(self.model, slots.shape[1])

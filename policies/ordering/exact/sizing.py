@@ -29,6 +29,8 @@ PILING_UP = "at these costs, backorders would be left to pile up. Raise shop.sho
 def in_lots(model: ShopModel, lot: int) -> ShopModel:
     if lot == 1:
         return model
+    # A last lot that only partly fits is used, and the order cut later; but not if it can never be split.
+    capacity = model.capacity // lot if natural_lot(model) % lot == 0 else -(-model.capacity // lot)
     return replace(
         model,
         demands=(model.demand.in_lots(lot),),
@@ -38,8 +40,19 @@ def in_lots(model: ShopModel, lot: int) -> ShopModel:
         waste_cost=model.waste_cost * lot,
         pack_size=-(-model.pack_size // lot),
         minimum_order=-(-model.minimum_order // lot),
-        capacity=UNLIMITED if model.capacity == UNLIMITED else -(-model.capacity // lot),  # orders are cut to fit later
+        capacity=UNLIMITED if model.capacity == UNLIMITED else capacity,
     )
+
+
+def natural_lot(model: ShopModel) -> int:
+    """What every order and every day's demand is a multiple of. Counting in such lots loses nothing."""
+    if model.pack_size == 1:
+        return 1
+    return math.gcd(model.pack_size, *model.demand.each(lambda table: int(np.gcd.reduce(np.flatnonzero(table)))))
+
+
+def is_exact(model: ShopModel, lot: int) -> bool:
+    return lot == 1 or (natural_lot(model) % lot == 0 and model.opening_stock % lot == 0)
 
 
 def choose_lot(model: ShopModel, load_of: Callable[[ShopModel], float]) -> int:
@@ -51,7 +64,7 @@ def choose_lot(model: ShopModel, load_of: Callable[[ShopModel], float]) -> int:
         if load_of(in_lots(model, finer)) > QUICK:
             break
         lot = finer
-    return lot
+    return max(lot, natural_lot(model))
 
 
 def _within_packs(model: ShopModel, most: int) -> int:

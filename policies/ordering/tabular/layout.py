@@ -36,16 +36,18 @@ class Layout:
         self.lot = max(int(deviation / LOTS_PER_DEVIATION / 1.5), largest // MOST_ORDERS, 1)
         step = model.pack_size * max(self.lot // model.pack_size, 1)
         self.orders = np.r_[0, model.smallest_order : largest + 1 : step].astype(np.int32)
-        self.states = self._count(deviation)
+        queue = 3 * model.demand.variances.mean() / model.spare_supply if model.backorders and model.demand.mean else 0
+        self.deepest = (4 * deviation + model.batch + queue) * model.backorders  # the backlog that is learned
+        self.states = self._count()
         self.capacity = int(min(4 * self.states, 1e9)) + 1000  # rows
 
-    def _count(self, deviation: float) -> float:
+    def _count(self) -> float:
         """Roughly the states that can come up."""
         model = self.model
-        span = min(self._range.highest_position, model.capacity) + (4 * deviation + model.batch) * model.backorders
+        span = min(self._range.highest_position, model.capacity) + self.deepest
         slots = [min(self.situations.varying(tonight), 50) for tonight in range(model.period)]
         spread = sum(len(self.orders) ** count / math.factorial(count) ** 0.5 for count in slots)
-        return (span / self.lot + 2) * spread * (2 if model.backorders else 1)
+        return (span / self.lot + 2) * spread * (1 + (model.backorders and model.capacity != UNLIMITED))
 
     def check(self) -> None:
         if self.states * len(self.orders) > MAX_ENTRIES:
@@ -62,6 +64,15 @@ class Layout:
         keys[:, PHASE] = situations[:, PHASE]
         return keys
 
+    def number(self, view: ShopView, index: StateIndex) -> Ints:
+        """Each lane's state; -1 beyond the deepest backlog, or once the index is full."""
+        keys = self.keys(self.situations.of(view))
+        if not self.model.backorders:
+            return index.add(keys)
+        states, within = np.full(len(keys), -1, np.int32), view.state.position >= -self.deepest
+        states[within] = index.add(keys[within])
+        return states
+
     def situations_for(self, keys: Ints) -> Ints:
         situations = np.minimum(keys * np.int64(self.lot), UNLIMITED).astype(np.int32)
         situations[:, PHASE] = keys[:, PHASE]
@@ -74,7 +85,7 @@ class Layout:
         return np.searchsorted(self.orders, self._range.largest(tonight, self.situations_for(keys)), side="right")
 
     def placed(self, view: ShopView, states: Ints, actions: Ints) -> Ints:
-        """A shop that training has driven off a full table is steered back."""
+        """A shop that training has driven off the table is steered back."""
         return self.orders[
             actions if states.min() >= 0 else np.where(states < 0, -1 * (view.state.position <= 0), actions)
         ]

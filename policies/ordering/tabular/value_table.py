@@ -18,7 +18,8 @@ from policysim.sim.shop.observation import ShopView
 from policysim.sim.shop.outlook import COST, Outlook
 
 DAYS_PER_ENTRY = 300
-DAYS = (2_000_000, 40_000_000)  # at least, at most
+LEAST_DAYS, MOST_DAYS = 2_000_000, 40_000_000
+QUICK_ENTRIES, QUICK_DAYS = 500_000, 15_000_000
 ENOUGH_VISITS = 5
 EXPLORATION = 0.2
 
@@ -33,9 +34,13 @@ def check(model: ShopModel) -> None:
     layout_for(model).check()
 
 
-def prepare(options: ADP, brief: Brief) -> Plan:
+def is_quick(model: ShopModel) -> bool:
+    return model.features <= FEATURES and (layout := layout_for(model)).states * len(layout.orders) <= QUICK_ENTRIES
+
+
+def prepare(options: ADP, brief: Brief, most_days: int = MOST_DAYS) -> Plan:
     layout = layout_for(brief.model)
-    days = options.effort * np.clip(DAYS_PER_ENTRY * layout.states * len(layout.orders), *DAYS)
+    days = options.effort * np.clip(DAYS_PER_ENTRY * layout.states * len(layout.orders), LEAST_DAYS, most_days)
     description = "Order by approximate dynamic programming, with a learned value for each state"
     return course.train(Learner(layout, options), layout, brief, int(days), description)
 
@@ -56,13 +61,13 @@ class Learner:
         layout, known = self._layout, self.index.size
         if self._outlook.nights[view.day % layout.model.period] is None:
             return np.zeros_like(view.state.position)
-        states = self.index.add(layout.keys(layout.situations.of(view)))
+        states = layout.number(view, self.index)
         if self.index.size > known:
             self._meet(view.day, slice(known, self.index.size))
         np.add.at(self._visits, states[states >= 0], 1)
         exploration = EXPLORATION + course.early_exploration(progress)
         actions, least = _choose(states, self._charges, self._leads_to, self.estimates.values, uniforms, exploration)
-        least[states < 0] = least.max()  # or leaving a full table would look free
+        least[states < 0] = least.max()  # or leaving the table would look free
         if self._last is not None:
             self._gain += GAIN_STEP * self.estimates.observe(self._last, least - self._gain)
         self._last = np.where(states >= 0, self._leads_to[states, actions], -1)
