@@ -52,24 +52,28 @@ class Calendar:
 
     def next_open(self, day: int) -> int:
         """That day, or the first open one after it."""
-        while not self.is_open(day):
-            day += 1
-        return day
+        return day + self._until_open[(day - 1) % len(self.open_days)]
 
     def next_order(self, day: int) -> int:
         """That evening, or the first after it that takes orders."""
-        while not self.can_order(day):
-            day += 1
-        return day
+        return day + self._until_order[(day - 1) % len(self.order_nights)]
 
     @cached_property
+    def _until_open(self) -> list[int]:
+        return _days_until(self.open_days)
+
+    @cached_property
+    def _until_order(self) -> list[int]:
+        return _days_until(self.order_nights)
+
+    @property
     def longest_closure(self) -> int:
-        return max(self.next_open(day) - day for day in range(len(self.open_days)))
+        return max(self._until_open)
 
-    @cached_property
+    @property
     def longest_gap(self) -> int:
         """Days from one order night to the next."""
-        return 1 + max(self.next_order(day) - day for day in range(len(self.order_nights)))
+        return 1 + max(self._until_order)
 
     def dates(self, days: Ints) -> Array:
         return np.datetime64(self.start or UNDATED) + (days - 1 - self.lead_in)
@@ -85,6 +89,10 @@ class Calendar:
         for promotion in shop.promotions:
             factors[_days_of(promotion, shop)] *= promotion.factor
         return _from_day_1(factors * np.roll(np.resize(self.open_days, DAYS_IN_YEAR), -self.lead_in), self.lead_in)
+
+
+def _days_until(pattern: tuple[bool, ...]) -> list[int]:
+    return [(pattern * 2).index(True, day) - day for day in range(len(pattern))]
 
 
 def _from_day_1(year: Array, lead_in: int) -> Array:

@@ -76,8 +76,12 @@ class Demand:
 
     def most_over(self, days: int, level: float) -> int:
         """The quantile of total demand on consecutive days, at the busiest time."""
-        firsts = sorted(range(self.period), key=lambda first: -self.means[self.phases(first, days)].sum())
-        return max(quantile_of(self.over(first, days), level) for first in firsts[:7])
+        return self.most_in([(first, days) for first in range(self.period)], level)
+
+    def most_in(self, stretches: list[tuple[int, int]], level: float) -> int:
+        """The highest quantile of total demand among the busiest of these (first day, days)."""
+        busiest = sorted(stretches, key=lambda stretch: -self.means[self.phases(*stretch)].sum())[:7]
+        return max(quantile_of(self.over(*stretch), level) for stretch in busiest)
 
     def in_lots(self, lot: int) -> "Demand":
         return self if lot == 1 else Demand(tuple(self.each(lambda table: scaled(table, 1, lot))))

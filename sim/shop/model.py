@@ -142,6 +142,11 @@ class ShopModel:
         """The most days that tonight's position must last: until the next order has come."""
         return self.longest_wait + self.calendar.longest_gap - 1
 
+    @property
+    def usual_cover_days(self) -> int:
+        """The same, leaving out closures of over a week."""
+        return min(self.cover_days, int(np.max(self.lead_days)) + len(self.delays) + 8)
+
     def arrival_chances(self, day: int, lead_days: int) -> dict[int, float]:
         """By its age in days, the chance that an order which is still open comes this morning."""
         if not self.calendar.is_open(day):
@@ -161,7 +166,7 @@ class ShopModel:
     @property
     def settling_days(self) -> int:
         """The default warm-up: whole weeks, enough to forget an empty start."""
-        days = max(28, 5 * self.longest_wait, 2 * self.cycle_days, 2 * self.calendar.longest_gap)
+        days = max(28, 5 * (self.lead_days + len(self.delays) - 1), 2 * self.cycle_days, self.cover_days)
         if self.backorders and self.spare_supply > 0:
             # The backlog of the first lead time clears only as fast as the capacity allows.
             backlog, variance = self.lead_days * self.demand.mean, self.demand.variances.mean()

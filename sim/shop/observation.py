@@ -39,7 +39,7 @@ class ShopView:
     def open_orders(self, nights: int) -> Ints:
         """Row k was ordered k + 1 nights ago. The last row takes in any that are older."""
         by_age = np.zeros((nights, len(self.state.position)), np.int32)
-        for age in range(1, len(self.state.orders) if nights else 0):
+        for age in self.state.open_ages(self.day) if nights else ():
             by_age[min(age, nights) - 1] += self.state.placed(self.day - age)
         return by_age
 
@@ -87,7 +87,7 @@ def _by_earliest_arrival(view: ShopView, model: ShopModel, lead_days: Ints) -> I
     days = max(model.longest_wait - len(model.delays), len(view.state.orders) > 1)
     due = np.zeros((days, len(lead_days)), np.int64)
     for lead in np.unique(model.lead_days).tolist():
-        for age in range(1, len(view.state.orders)):
+        for age in view.state.open_ages(view.day):
             arrival = model.calendar.next_open(view.day + max(lead - age, 1))
             due[min(arrival - view.day, days) - 1] += view.state.placed(view.day - age) * (lead_days == lead)
     return due.T

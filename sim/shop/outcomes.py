@@ -23,6 +23,7 @@ class Outcomes:
     below_lowest: Floats  # the expected units beneath the lowest level
     trading_cost: Floats  # expected cost of lost sales
     night_cost: Floats  # expected holding and backorder cost at 18:00
+    holding_cost: Floats  # its part
 
 
 def day_outcomes(model: ShopModel, levels: Ints, table: Floats) -> Outcomes:
@@ -38,7 +39,9 @@ def day_outcomes(model: ShopModel, levels: Ints, table: Floats) -> Outcomes:
     )
     leftover.sum_duplicates()
     phases.count_stock()
-    return Outcomes(leftover, (-closing).clip(0) @ chances, trading_cost, _stock_cost(ledger) @ chances - trading_cost)
+    holding_cost = ledger.cost("holding") @ chances
+    night_cost = holding_cost + ledger.cost("shortage") @ chances - trading_cost
+    return Outcomes(leftover, (-closing).clip(0) @ chances, trading_cost, night_cost, holding_cost)
 
 
 def night_cost(model: ShopModel, levels: Ints) -> Floats:

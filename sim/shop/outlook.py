@@ -54,8 +54,10 @@ class Outlook:
         for row, (_, chances) in zip(self._demands, days, strict=True):
             row[: len(chances)] = chances
         taps = math.sqrt(np.square(self._demand_sizes[:, 1]).mean())
-        days_ahead = max(night.last_served for night in self.nights if night) + model.shelf_life_days
-        self.effort = 300 + days_ahead * (40 + taps**2 * days_ahead**0.5 / 12)  # roughly, nanoseconds for each lane
+        days_ahead = float(np.mean([night.last_served for night in self.nights if night])) + model.shelf_life_days
+        self.effort = (
+            300 + 2 * self.situations.width + days_ahead * (40 + taps**2 * days_ahead**0.5 / 12)
+        )  # roughly, nanoseconds for each lane
         prices: dict[str, float] = {}
         for _, counter, price in model.prices:
             prices[counter] = prices.get(counter, 0.0) + price

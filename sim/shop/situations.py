@@ -35,7 +35,7 @@ class Situations:
         rows[PHASE], rows[POSITION] = view.day % model.period, state.position
         rows[ROOM] = UNLIMITED if model.capacity == UNLIMITED else view.room(model.capacity)
         own = self.arrival(view.day)
-        for age in range(1, len(state.orders)):
+        for age in state.open_ages(view.day):
             if (due := self.arrival(view.day, age)) > own:
                 rows[POSITION] -= state.placed(view.day - age)
             elif self._is_listed(due):

@@ -37,6 +37,12 @@ class ShopState:
     def placed(self, day: int) -> Ints:
         return self.orders[day % len(self.orders)]
 
+    def open_ages(self, tonight: int) -> list[int]:
+        """The ages at which some lane has an order open. A long closure leaves most rows empty."""
+        rows = len(self.orders)
+        ages = range(1, rows) if rows < 16 else (tonight - np.flatnonzero(self.orders.any(axis=1))) % rows
+        return [int(age) for age in ages if age]
+
     def take(self, lanes: Ints) -> "ShopState":
         """A copy of some lanes, which may repeat."""
         return ShopState(*(array.take(lanes, axis=-1) for array in vars(self).values()))

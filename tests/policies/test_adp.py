@@ -52,6 +52,7 @@ def test_it_matches_deep_controlled_learning_beyond_exact_dp():
             "lead_time_hours": 12,
         },
         {"demand": poisson(3), "lead_time_hours": {"values": [12, 108], "probabilities": [0.7, 0.3]}},
+        {"closed_dates": [{"start": "2027-11-01", "days": 60}]},
         {"demand": poisson(0.05), "shortage_cost": 39},
         {"demand": poisson(500)},
     ],

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from policysim.sim.arrays import Floats, Ints
+from policysim.sim.shop import stretches
 from policysim.sim.shop.demand import quantile_of
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.observation import ShopView
@@ -87,7 +88,7 @@ def _without_idle_shelf_life(model: ShopModel) -> ShopModel:
     if life <= model.cover_days:
         return model
     slowest = min(range(demand.period), key=lambda first: demand.means[demand.phases(first, life)].sum())
-    most = demand.most_over(model.cover_days, 1 - 1e-6) + 2 * model.batch
+    most = stretches.until_replaced(model, 1 - 1e-6) + 2 * model.batch
     return replace(model, shelf_life_days=0) if most < quantile_of(demand.over(slowest, life), 1e-5) else model
 
 
@@ -95,4 +96,6 @@ def _lot(model: ShopModel) -> int:
     """The coarsest that hardly blurs a quiet day's demand, unless busy days would then be very slow."""
     deviations = np.sqrt(model.demand.variances)
     quiet = float(np.quantile(deviations[deviations > 0], 0.25)) if deviations.any() else 0.0
-    return max(int(quiet * np.clip(math.sqrt(model.cover_days) / 7, 1 / 4, 1 / 2.5)), int(deviations.max() / 20), 1)
+    return max(
+        int(quiet * np.clip(math.sqrt(model.usual_cover_days) / 7, 1 / 4, 1 / 2.5)), int(deviations.max() / 20), 1
+    )

@@ -19,7 +19,7 @@ from policysim.sim.shop.outlook import COST, Night
 CANDIDATES = 32  # in one pass; a wider range is narrowed pass by pass
 STEPS_PER_DEVIATION = 12  # orders are not chosen more finely than this
 LANES_AT_ONCE = 1024
-REMEMBERED = 1 << 17  # situations
+REMEMBERED = 1 << 21  # numbers, over all the situations
 
 
 class Choice(NamedTuple):
@@ -65,7 +65,8 @@ class Greedy:
 
     def __init__(self, appraiser: Appraiser, weights: Floats, most_lanes: int) -> None:
         self._appraiser, self._weights = appraiser, weights
-        self._seen = StateIndex(appraiser.forecast.width, REMEMBERED + most_lanes)
+        self._most = REMEMBERED // max(appraiser.forecast.width, 16)
+        self._seen = StateIndex(appraiser.forecast.width, self._most + most_lanes)
         self._choices = np.empty((self._seen.capacity, len(Choice._fields)))
 
     def __call__(self, view: ShopView) -> Ints:
@@ -77,7 +78,7 @@ class Greedy:
         forecast, seen = self._appraiser.forecast, self._seen
         if forecast.nights[view.day % len(forecast.nights)] is None:
             return None
-        if seen.size > REMEMBERED:
+        if seen.size > self._most:
             seen.clear()
         known, numbers = seen.size, seen.add(forecast.situations(view))
         for start in range(known, seen.size, LANES_AT_ONCE):

@@ -35,9 +35,11 @@ class Evidence:
 
 def horizon(model: ShopModel) -> int:
     """The days for which a pair is followed: through the pipeline twice, and until a batch or a spare unit sells."""
-    spare = math.sqrt(model.demand.variances.mean() * model.cover_days) + 1
+    spare = math.sqrt(model.demand.variances.mean() * model.usual_cover_days) + 1
     to_sell = min(2 * spare / (model.demand.mean or 1) - 4, model.shelf_life_days or math.inf)
-    return model.cover_days + round(min(model.cover_days + 4 + max(model.cycle_days, to_sell, 0), LONGEST_WAIT))
+    return model.usual_cover_days + round(
+        min(model.usual_cover_days + 4 + max(model.cycle_days, to_sell, 0), LONGEST_WAIT)
+    )
 
 
 class Rivals:
@@ -61,7 +63,7 @@ class Rivals:
         self._suspect = None if suspect is None else Greedy(self._appraiser, suspect, self._lanes.size)
         self._reopen(slice(self._rounds % REOPENED, None, REOPENED))
         self._rounds += 1
-        self._advance(min(self._horizon, 3 * self._model.cover_days))
+        self._advance(min(self._horizon, 3 * self._model.usual_cover_days))
 
     def compare(self, after_days: int) -> Evidence:
         """On the first order night after so many days."""

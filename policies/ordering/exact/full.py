@@ -16,6 +16,7 @@ from policysim.sim.arrays import Array, Ints
 from policysim.sim.decisions import Controller
 from policysim.sim.lanes import Lanes
 from policysim.sim.schema import BadKey
+from policysim.sim.shop import stretches
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.observation import ShopView
 from policysim.sim.shop.outcomes import night_cost
@@ -107,17 +108,16 @@ def _lot(model: ShopModel, options: DP) -> int:
 def _first_bounds(model: ShopModel) -> Bounds:
     demand, fractile = model.demand, sizing.fractile(model, 1.0)
     spare = math.ceil(sizing.SLACK * model.economic_order) + model.smallest_order + model.pack_size
-    one_gap = model.calendar.longest_gap + model.calendar.longest_closure * (model.calendar.longest_gap == 1)
-    largest_order = demand.most_over(one_gap + len(model.delays) - 1, fractile) + spare
-    top = demand.most_over(model.cover_days, fractile) + spare + model.smallest_order
+    largest_order = stretches.on_one_delivery(model, fractile) + spare
+    top = stretches.until_replaced(model, fractile) + spare + model.smallest_order
     if model.shelf_life_days:
-        days = min(model.shelf_life_days, model.cover_days)
-        top = max(top, math.ceil(model.cover_days / days * demand.most_over(days, fractile)) + spare)
+        days = min(model.shelf_life_days, model.usual_cover_days)
+        top = max(top, math.ceil(model.usual_cover_days / days * demand.most_over(days, fractile)) + spare)
     if not demand.mean:  # any stock would stay for ever, and split the states into closed classes
         return Bounds(0, 0, 0)
     top, lowest = min(top, model.capacity), 0
     if model.backorders:
-        usual, from_empty, peak = (demand.most_over(model.cover_days, p) for p in (fractile, 0.999, 1 - 1e-7))
+        usual, from_empty, peak = (stretches.until_replaced(model, p) for p in (fractile, 0.999, 1 - 1e-7))
         lowest = min(usual - peak, -from_empty) - 2 - math.ceil(model.batch * (1 - fractile))
         largest_order = top - lowest
     return Bounds(lowest, top, min(largest_order, top - lowest, model.capacity))

@@ -73,14 +73,17 @@ class GridSpace:
 
 
 class GridProblem:
-    def __init__(self, space: GridSpace, model: ShopModel, discount: float) -> None:
+    """ADP's prior uses this too. For it, `like_lost_sales` charges backorders only after a day with customers, and a
+    random lead time is priced as if orders never overtook.
+    """
+
+    def __init__(self, space: GridSpace, model: ShopModel, discount: float, like_lost_sales: bool = False) -> None:
         self.period, self.size, self.discount = model.period, math.prod(space.shape), discount
         self.orders_freely = model.orders_freely
         lowest, top = space.bounds.lowest, space.bounds.top
         levels = np.arange(lowest, top + 1)
         self._leftover, self._cost = [], []
         days_ahead = model.lead_days - space.pending
-        # Only ADP's prior comes here with a random lead time; the cost is then that of orders which never overtake.
         waits = {days_ahead + delay: chance for delay, chance in enumerate(model.delays) if chance}
         outcomes = model.demand.each(lambda table: day_outcomes(model, levels, table))
         for tonight in range(self.period):
@@ -89,7 +92,9 @@ class GridProblem:
             for days, chance in waits.items():
                 arrival = day_outcomes(model, levels, model.demand.over(tonight + 1, days)) if days > 1 else tomorrow
                 nights = discount**days * nights_charged(model, tonight + days, discount)
-                cost = cost + chance * (arrival.trading_cost + nights * arrival.night_cost)
+                nights_owed = len(model.demand.on(tonight + days)) > 1 if like_lost_sales else nights
+                night_cost = nights * arrival.holding_cost + nights_owed * (arrival.night_cost - arrival.holding_cost)
+                cost = cost + chance * (arrival.trading_cost + night_cost)
             self._leftover.append(tomorrow.leftover)
             self._cost.append(cost)
 
