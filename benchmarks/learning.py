@@ -29,16 +29,19 @@ def poisson(mean, **more):
     return {"kind": "poisson", "mean": mean, **more}
 
 
+def scenario(ordering, run, shop):
+    settings = {"holding_cost": 1, "shortage_cost": 9, "demand": poisson(5)} | shop
+    return policysim.Scenario({"run": run, "shop": settings, "policies": {"it": {"ordering": ordering}}})
+
+
 def measure(ordering, run=RUN, **shop):
     """The cost per day and its half-width, then core-seconds of training and of evaluation."""
-    settings = {"holding_cost": 1, "shortage_cost": 9, "demand": poisson(5)} | shop
-    scenario = policysim.Scenario({"run": run, "shop": settings, "policies": {"it": {"ordering": ordering}}})
     marks = {}
 
     def mark(step, done, _tasks):
         marks.setdefault(step, [time.process_time(), None])[1] = time.process_time()
 
-    cost = policysim.run(scenario, workers=1, progress=mark).summary.iloc[0]
+    cost = policysim.run(scenario(ordering, run, shop), workers=1, progress=mark).summary.iloc[0]
     return cost["mean"], cost.high - cost["mean"], *(end - start for start, end in marks.values())
 
 
@@ -50,7 +53,8 @@ def against_dp(ordering, shops, run=RUN, rules=()):
         gaps.append(cost / measure("dp", run, **shop)[0] - 1)
         rule = f", best rule {cost / min(measure(rule, run, **shop)[0] for rule in rules) - 1:+.2%}" if rules else ""
         print(f"dp {gaps[-1]:+.3%}{rule}; training {training:.1f} s, evaluation {evaluation:.2f} s: {shop}", flush=True)
-    print(f"mean gap {np.mean(gaps):.3%}, worst {max(gaps):.3%}")
+    if len(gaps) > 1:
+        print(f"mean gap {np.mean(gaps):.3%}, worst {max(gaps):.3%}")
 
 
 def zipkin_shops(lead_times):
@@ -79,6 +83,13 @@ def long_lead():
                 flush=True,
             )
     print(f"mean gap {np.mean(gaps):+.3%}, worst {max(gaps):+.3%}")
+    heading("At 156 hours the optimum can still be solved")
+    shops = [{"shortage_cost": shortage_cost, "lead_time_hours": 156} for shortage_cost in DEEP_CONTROLLED_LEARNING]
+    for shop, (theirs, *_) in zip(shops, DEEP_CONTROLLED_LEARNING.values(), strict=True):
+        record = policysim.run(scenario("dp", {"replications": 2}, shop)).record
+        optimum = record["cases"]["base"]["policies"]["it"]["controllers"]["ordering"]["cost_per_day"]
+        print(f"optimum {optimum:.5f}; published {theirs / optimum - 1:+.3%}: {shop}")
+    against_dp("adp", shops)
 
 
 def real_shops():

@@ -14,13 +14,15 @@ def monday_first(model: ShopModel) -> list[int]:
 
 def evening_columns(phases: Ints, model: ShopModel) -> dict[str, Array]:
     """Which evening each row is for."""
+    if model.period == 1:
+        return {}
     calendar, columns = model.calendar, {}
     days = (phases - 1 - calendar.lead_in) % model.period
     if model.period == DAYS_IN_YEAR and calendar.start:
         columns["date"] = calendar.dates(days + 1 + calendar.lead_in).astype(str)
     elif model.period == DAYS_IN_YEAR:
         columns["week"] = days // 7 + 1
-    return columns | ({"weekday": np.array(WEEKDAYS)[days % 7]} if model.period > 1 else {})
+    return columns | {"weekday": np.array(WEEKDAYS)[days % 7]}
 
 
 def due_columns(pipeline: Ints, first_day: int) -> dict[str, Ints]:

@@ -3,6 +3,7 @@
 The year is the 364 days from the Monday of the first measured week. It repeats, and the warm-up runs through its end.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
@@ -28,11 +29,11 @@ class Calendar:
 
     @classmethod
     def of(cls, shop: ShopParameters, warmup_days: int) -> "Calendar":
-        weekday, holiday = np.resize(WEEKDAYS, DAYS_IN_YEAR), np.zeros(DAYS_IN_YEAR, bool)
+        holiday = np.zeros(DAYS_IN_YEAR, bool)
         for span in shop.closed_spans:
             holiday[_days_of(span, shop)] = True
-        is_open = ~np.isin(weekday, shop.closed_weekdays) & ~holiday
-        orders = is_open if shop.order_weekdays is None else np.isin(weekday, shop.order_weekdays) & ~holiday
+        is_open = ~_on(shop.closed_weekdays) & ~holiday
+        orders = is_open if shop.order_weekdays is None else _on(shop.order_weekdays) & ~holiday
         if not (is_open.any() and orders.any()):
             raise InputError("shop.closed_dates: no day is left on which to trade and to order.")
         # A shop without a year is the same shop after any warm-up.
@@ -88,7 +89,14 @@ class Calendar:
             factors = factors / (factors.mean() or 1)
         for promotion in shop.promotions:
             factors[_days_of(promotion, shop)] *= promotion.factor
-        return _from_day_1(factors * np.roll(np.resize(self.open_days, DAYS_IN_YEAR), -self.lead_in), self.lead_in)
+        return _from_day_1(
+            factors * np.array(self.open_days)[(np.arange(DAYS_IN_YEAR) + self.lead_in) % len(self.open_days)],
+            self.lead_in,
+        )
+
+
+def _on(weekdays: Sequence[str]) -> Array:
+    return np.tile([day in weekdays for day in WEEKDAYS], DAYS_IN_YEAR // 7)
 
 
 def _days_until(pattern: tuple[bool, ...]) -> list[int]:
@@ -97,8 +105,8 @@ def _days_until(pattern: tuple[bool, ...]) -> list[int]:
 
 def _from_day_1(year: Array, lead_in: int) -> Array:
     """As one day's or one week's pattern, if that is all there is to it."""
-    period = next(days for days in (1, 7, DAYS_IN_YEAR) if np.array_equal(year, np.resize(year[:days], DAYS_IN_YEAR)))
-    return np.roll(year, lead_in)[:period]
+    period = next(days for days in (1, 7, DAYS_IN_YEAR) if (year[days:] == year[:-days]).all())
+    return year[np.arange(-lead_in, period - lead_in) % DAYS_IN_YEAR]
 
 
 def _days_of(span: Span, shop: ShopParameters) -> Ints:

@@ -92,6 +92,16 @@ class Rivals:
         weight = 1 / (gap * np.minimum(gap, scales.deviation) * (1 + remoteness**2))
         return Evidence(view.day, features[:, 1] - features[:, 0], followed - predicted, weight)
 
+    def promised_saving(self, weights: Floats) -> float:
+        """What these weights expect to save on the latest night's orders. Unlike a trial, this is free of noise."""
+        appraiser, view = self._appraiser, ShopView(self._world.stages["shop"].state, self._world.day)
+        better = Greedy(appraiser, weights, self._lanes.size).choose(view)
+        assert better is not None
+        _, present = appraiser.totals(
+            view.day, appraiser.forecast.situations(view), self._greedy(view)[:, None], weights
+        )
+        return float((present[:, 0] - better.total).mean())
+
     def _reopen(self, shops: slice) -> None:
         """New weights must also be seen at work on the states that a run starts from."""
         opening = ShopState.opening(self._model, self._lanes, self._world.day)

@@ -15,13 +15,14 @@ from policysim.sim.clock import DAYS_IN_YEAR
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.streams import Purpose
 
-ROUNDS = (6, 14)  # at least, at most
+ROUNDS = (5, 14)  # at least, at most
 ROUND_EFFORT = 6e8  # roughly, nanoseconds
 SHOPS = (50, 1000)  # that trade side by side
-NIGHTS = (3, 28)  # sampled in a round
-STEPS = ((0.8, 1e-3), (0.6, 0.03), (0.3, 0.5))  # (share of the way to the new fit, caution), until one does no harm
+FEWEST_NIGHTS, MOST_NIGHTS = {1: 3, 7: 7, DAYS_IN_YEAR: 13}, 28  # sampled in a round, by the period
+STEPS = ((0.7, 1e-4), (0.3, 1e-3), (0.3, 0.3))  # (share of the way to the new fit, caution), until one does no harm
 DAILY_COST_SHARES = 0.7 ** np.arange(8)  # of the untrained cost: guesses at the trained one
 VALIDATION_DAYS = (10_000, 400_000)
+PROMISING = 0.0002  # of the cost: a gain too small for a trial to show, but worth another round
 SETTLED = 0.001  # of the cost: a smaller change is no change
 
 
@@ -70,9 +71,8 @@ def train(brief: Brief, appraiser: Appraiser, weights: Floats, effort: float, mo
     model: ShopModel = brief.model
     brief, budget = replace(brief, limits=()), effort * ROUND_EFFORT
     pair_effort = 2 * horizon(model) * (appraiser.forecast.effort + STEP_EFFORT)
-    fewest, most = (round(nights * max(effort, 1)) for nights in NIGHTS)
-    if model.period > 1:
-        fewest = max(fewest, 7 if model.period == 7 else 13)
+    fewest = max(round(FEWEST_NIGHTS[1] * effort), FEWEST_NIGHTS[model.period])
+    most = max(round(MOST_NIGHTS * effort), fewest)
     rivals = Rivals(appraiser, model, brief.seed, int(np.clip(budget / pair_effort / fewest, *SHOPS)))
     regression, suspect = Regression(len(weights)), None
     # A year is sampled every 29th day, which works through the weekdays too.
@@ -80,8 +80,8 @@ def train(brief: Brief, appraiser: Appraiser, weights: Floats, effort: float, mo
 
     weights, best = _first_guess(brief, appraiser, weights)
     current = best
-    curve, quiet = [(0, current.cost.item())], 0.0
-    while len(curve) <= (most_rounds or ROUNDS[1]) and (len(curve) <= ROUNDS[0] or quiet < 2):
+    curve, quiet, promising = [(0, current.cost.item())], 0.0, True
+    while len(curve) <= (most_rounds or ROUNDS[1]) and (len(curve) <= ROUNDS[0] or quiet < 2 or promising):
         rivals.adopt(weights, suspect)
         spent = rivals.effort
         for night in range(most):
@@ -89,6 +89,7 @@ def train(brief: Brief, appraiser: Appraiser, weights: Floats, effort: float, mo
                 break
             regression.add(rivals.compare(spacing), weights)
         suspect, before = None, current
+        promising = rivals.promised_saving(regression.fit(weights, STEPS[0][1])) > PROMISING * current.cost.item()
         for step, caution in STEPS:
             proposed = weights + step * (regression.fit(weights, caution) - weights)
             trial = validate(brief, appraiser, proposed)

@@ -19,7 +19,7 @@ from policysim.sim.shop.terms import OrderTerms
 
 FEATURES = ONE_ITEM - {YEARLY, "a random lead time"}
 MAX_ENTRIES = 1_500_000  # (state, order) pairs; a larger table is not learned in a minute
-LOTS_PER_DEVIATION = 3.5
+LOTS_PER_DEVIATION = 5.25
 MOST_ORDERS = 100
 
 
@@ -33,7 +33,7 @@ class Layout:
         deviation = max(night.deviation for night in self._outlook.nights if night)
         from_backlog = self._range.highest_position + math.ceil(3 * deviation)
         largest = min(from_backlog if model.backorders else self._range.largest_order, model.capacity)
-        self.lot = max(int(deviation / LOTS_PER_DEVIATION / 1.5), largest // MOST_ORDERS, 1)
+        self.lot = max(int(deviation / LOTS_PER_DEVIATION), largest // MOST_ORDERS, 1)
         step = model.pack_size * max(self.lot // model.pack_size, 1)
         self.orders = np.r_[0, model.smallest_order : largest + 1 : step].astype(np.int32)
         queue = 3 * model.demand.variances.mean() / model.spare_supply if model.backorders and model.demand.mean else 0
