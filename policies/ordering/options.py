@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 
 from policysim.policies.options import Options, StepSize, UserOptions
 from policysim.sim.schema import BadKey, Whole
-from policysim.sim.shop.parameters import MAX_MEAN_DEMAND, MAX_UNITS, Units
+from policysim.sim.shop.demand_keys import MAX_MEAN_DEMAND
+from policysim.sim.shop.parameters import MAX_UNITS, Units
 
 Discount = Annotated[float, Field(gt=0, le=1)]
 Effort = Annotated[float, Field(ge=0.001, le=100)]

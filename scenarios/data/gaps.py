@@ -8,7 +8,7 @@ import pandas as pd
 from policysim.scenarios.study.wording import counted, listed
 from policysim.sim.clock import WEEKDAYS
 from policysim.sim.errors import InputError
-from policysim.sim.shop.parameters import HistoryDemand
+from policysim.sim.shop.demand_keys import HistoryDemand
 
 TILL_LINES = 0.1  # the share of dates that repeat
 FEW, MANY = 0.02, 0.2  # shares of the days

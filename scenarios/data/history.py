@@ -10,7 +10,7 @@ from policysim.scenarios.data.numbers import bad_cell, read_numbers
 from policysim.scenarios.data.tables import plain, read_columns
 from policysim.scenarios.study.wording import counted, listed
 from policysim.sim.errors import InputError
-from policysim.sim.shop.parameters import MAX_MEAN_DEMAND, HistoryDemand
+from policysim.sim.shop.demand_keys import MAX_MEAN_DEMAND, HistoryDemand
 
 MIN_DAYS = 5
 MAX_DAILY_UNITS = 10 * MAX_MEAN_DEMAND

@@ -9,8 +9,9 @@ from policysim.scenarios.study.findings import Tables
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
 from policysim.scenarios.validation import prefixed
 from policysim.sim.shop.demand import Demand, stated_demand
+from policysim.sim.shop.demand_keys import HistoryDemand, StatedDemand
 from policysim.sim.shop.model import ShopModel
-from policysim.sim.shop.parameters import HistoryDemand, ShopParameters, StatedDemand
+from policysim.sim.shop.parameters import ShopParameters
 
 
 @dataclass(frozen=True)

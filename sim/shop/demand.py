@@ -10,7 +10,7 @@ import numpy as np
 
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.errors import InputError
-from policysim.sim.shop.parameters import (
+from policysim.sim.shop.demand_keys import (
     MAX_MEAN_DEMAND,
     GeometricDemand,
     NegativeBinomialDemand,

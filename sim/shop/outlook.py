@@ -10,20 +10,13 @@ This is the expectation of the phases in closed form, and is tested against them
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numba import njit, uint64
 
 from policysim.sim.arrays import Floats, Ints
 from policysim.sim.shop.model import ShopModel
-from policysim.sim.shop.situations import POSITION, SUPPLY, Situations
-
-# The last axis of an outlook. DOOMED is the part of the leftover that will be waste. From COVER on, dated stock has a
-# figure per grade: the later days that it could serve alone, each counting less as its unmet share nears the grade.
-COST, LEFTOVER, SPREAD, NONE_LEFT, DOOMED, COVER = range(6)
-COVER_GRADES = (0.01, 0.04, 0.12, 0.35)
-TAPS = 4  # demands convolved in one pass
+from policysim.sim.shop.projection import COVER, COVER_GRADES, TAPS, project
+from policysim.sim.shop.situations import Situations
 
 
 @dataclass(frozen=True)
@@ -45,9 +38,8 @@ class Outlook:
         self.nights = [self._night(tonight) for tonight in range(model.period)]
 
         # Chances this small cannot matter, even at the price of a shortage.
-        self._negligible = (
-            1e-5 * min((model.holding_cost or model.waste_cost) / (model.shortage_cost or 1), 0.1) + 1e-13
-        )
+        spare_cost = model.holding_cost or model.waste_cost
+        self._negligible = 1e-5 * min(spare_cost / (model.shortage_cost or 1), 0.1) + 1e-13
         days = model.demand.in_lots(lot).each(lambda table: _trimmed(table, self._negligible))
         self._demand_sizes = np.array([(least, len(chances)) for least, chances in days])
         self._demands = np.zeros((len(days), self._demand_sizes[:, 1].max() + TAPS))
@@ -55,9 +47,8 @@ class Outlook:
             row[: len(chances)] = chances
         taps = math.sqrt(np.square(self._demand_sizes[:, 1]).mean())
         days_ahead = float(np.mean([night.last_served for night in self.nights if night])) + model.shelf_life_days
-        self.effort = (
-            300 + 2 * self.situations.width + days_ahead * (40 + taps**2 * days_ahead**0.5 / 12)
-        )  # roughly, nanoseconds for each lane
+        # Roughly, nanoseconds for each lane.
+        self.effort = 300 + 2 * self.situations.width + days_ahead * (40 + taps**2 * days_ahead**0.5 / 12)
         prices: dict[str, float] = {}
         for _, counter, price in model.prices:
             prices[counter] = prices.get(counter, 0.0) + price
@@ -68,10 +59,8 @@ class Outlook:
         """None if there is no ordering, or a later evening's order would come as soon."""
         calendar, demand = self.model.calendar, self.model.demand
         next_order = calendar.next_order(tonight + 1)
-        arrival, following = (
-            self.situations.arrival(tonight),
-            next_order - tonight + self.situations.arrival(next_order),
-        )
+        arrival = self.situations.arrival(tonight)
+        following = next_order - tonight + self.situations.arrival(next_order)
         if not calendar.can_order(tonight) or following == arrival:
             return None
         days = demand.phases(tonight + 1, following - 1)
@@ -96,7 +85,7 @@ class Outlook:
             bool(self.model.backorders),
         )
         demands = self._demands, self._demand_sizes, self.model.demand.means, days, self._negligible
-        _project(situations, orders, self.lot, layout, demands, self._prices, out)
+        project(situations, orders, self.lot, layout, demands, self._prices, out)
         return out
 
 
@@ -105,154 +94,3 @@ def _trimmed(table: Floats, negligible: float) -> tuple[int, Floats]:
     least = int(np.argmax(table.cumsum() > negligible))
     kept = table[least : len(table) - int(np.argmax(table[::-1].cumsum() > negligible / 100))]
     return least, kept / kept.sum()
-
-
-# Below, a distribution is `size` chances at the front of a zero-padded array; the first is that of Z = `low` lots.
-# Sums are only ever reordered within a lane, so no lane's result depends on its neighbours.
-
-
-@njit(cache=True, fastmath=True)
-def _project(situations: Ints, orders: Ints, lot: int, layout: Any, demands: Any, prices: Any, out: Floats) -> None:
-    supply_days, arrival, last_served, life, backorders = layout
-    tables, sizes, means, days, negligible = demands
-    held, owed, short, stockouts, wasted, per_order = prices
-    length = (tables.shape[1] + 2) * (len(days) + 3) + 32
-    chances, scratch, tails = np.zeros(length), np.zeros(length), np.empty((orders.shape[1], 3))
-    unmet_before = np.empty(orders.shape[1])
-    last_day = arrival + life - 1 if life else last_served  # on which tonight's order is sold
-    for lane in range(len(situations)):
-        count = 1
-        while count < orders.shape[1] and orders[lane, count] > orders[lane, count - 1]:
-            count += 1
-        for choice in range(count):
-            out[lane, choice, COST] = per_order * (orders[lane, choice] > 0)
-        supply, dated = situations[lane, SUPPLY:], situations[lane, SUPPLY + supply_days :]
-        in_date, chances[0] = dated.sum(), 1.0
-        low, size = _shift(chances, 0, 1, (situations[lane, POSITION] - supply[:supply_days].sum()) / lot)
-        for day in range(last_day + 1):
-            if day < supply_days:
-                low, size = _shift(chances, low, size, supply[day] / lot)
-                in_date += supply[day]
-            floored = day < arrival and not backorders
-            low, size = _subtract(chances, scratch, low, size, tables[days[day]], sizes[days[day]], floored, negligible)
-            if life:
-                if day < life:
-                    in_date -= dated[day]
-                if 0 <= day - life + 1 < supply_days:
-                    in_date -= supply[day - life + 1]
-                low, size, expired = _cap(chances, low, size, max(in_date, 0) / lot)
-                for choice in range(count * (day > last_served)):
-                    out[lane, choice, DOOMED] += expired * lot
-            if day < arrival:
-                continue
-            mean = _tails(chances, low, size, orders[lane, :count], lot, tails)
-            expires, closes = life > 0 and day == last_day, day == min(last_day, last_served)
-            nights_owed = last_served - day + 1 if closes else 1
-            for choice in range(count):
-                left, square, none_left = tails[choice, 0], tails[choice, 1], tails[choice, 2]
-                unmet = left - mean - orders[lane, choice]  # since the arrival
-                out[lane, choice, COST] += wasted * left * expires
-                if day > last_served:
-                    out[lane, choice, DOOMED] += left * expires
-                    share = (unmet - unmet_before[choice]) / (means[days[day]] + 1e-12)
-                    for grade in range(len(COVER_GRADES)):
-                        out[lane, choice, COVER + grade] += max(1 - share / COVER_GRADES[grade], 0.0)
-                else:
-                    shortage = (owed * nights_owed * backorders + short * closes) * unmet + stockouts * none_left
-                    out[lane, choice, COST] += held * left * (not expires) + shortage
-                if closes:
-                    out[lane, choice, LEFTOVER] = left * (not expires) - unmet * backorders
-                    out[lane, choice, SPREAD] = 0.0 if expires else math.sqrt(max(square - left * left, 0.0))
-                    out[lane, choice, NONE_LEFT] = 1.0 if expires else none_left
-                unmet_before[choice] = unmet
-            if day >= last_served and tails[count - 1, 2] > 1 - negligible:
-                break  # even the largest order has sold out
-        for cell in range(size):
-            chances[cell] = 0.0
-
-
-@njit(cache=True, fastmath=True)
-def _shift(chances: Floats, low: int, size: int, lots: float) -> tuple[int, int]:
-    whole = math.floor(lots)
-    part = lots - whole
-    if part > 0:
-        for cell in range(size, 0, -1):
-            chances[cell] += part * (chances[cell - 1] - chances[cell])
-        chances[0] *= 1 - part
-        size += 1
-    return low + whole, size
-
-
-@njit(cache=True, fastmath=True)
-def _subtract(
-    chances: Floats, padded: Floats, low: int, size: int, demand: Floats, extent: Ints, floored: bool, negligible: float
-) -> tuple[int, int]:
-    """Take a day's demand from Z, stopping at 0 if `floored`."""
-    top, taps = low + size - 1 - extent[0], extent[1]
-    new_low = low - extent[0] - taps + 1
-    if floored:
-        top, new_low = max(top, 0), max(new_low, 0)
-    lead_in, new_size = low - extent[0] - new_low, top - new_low + 1  # the cells of Z before its first chance
-    for cell in range(new_size + taps + TAPS):
-        padded[cell] = chances[cell - lead_in] if 0 <= cell - lead_in < size else 0.0
-    for cell in range(max(size, new_size)):
-        chances[cell] = 0.0
-    for tap in range(0, min(taps, new_size), TAPS):
-        a, b, c, d = demand[tap], demand[tap + 1], demand[tap + 2], demand[tap + 3]
-        # Unsigned indices spare the test for negative ones, which would stop the loop from vectorising.
-        i, j, k, m = uint64(tap), uint64(tap + 1), uint64(tap + 2), uint64(tap + 3)
-        for at in range(uint64(new_size - tap)):
-            chances[at] += a * padded[at + i] + b * padded[at + j] + c * padded[at + k] + d * padded[at + m]
-    while new_size > 1 and chances[new_size - 1] < negligible:
-        new_size -= 1
-        chances[new_size - 1] += chances[new_size]
-        chances[new_size] = 0.0
-    if floored and new_low == 0:
-        chances[0] = 1.0 - chances[1:new_size].sum()
-    skipped = 0
-    while skipped < new_size - 1 and chances[skipped] < negligible / 100:
-        chances[skipped + 1] += chances[skipped]
-        skipped += 1
-    if skipped:
-        for cell in range(new_size):
-            chances[cell] = chances[cell + skipped] if cell + skipped < new_size else 0.0
-    return new_low + skipped, new_size - skipped
-
-
-@njit(cache=True, fastmath=True)
-def _cap(chances: Floats, low: int, size: int, most: float) -> tuple[int, int, float]:
-    """Hold Z to `most`. Also returns the mean of what is cut off."""
-    whole = math.floor(most)
-    if low + size - 1 <= whole:
-        return low, size, 0.0
-    kept, above, cut = max(whole - low + 1, 0), 0.0, 0.0
-    for cell in range(kept, size):
-        above, cut = above + chances[cell], cut + chances[cell] * (low + cell - most)
-        chances[cell] = 0.0
-    kept = max(kept, 1)
-    chances[kept - 1] += above * (1 - (most - whole))
-    chances[kept] = above * (most - whole)
-    return min(low, whole), kept + 1, cut
-
-
-@njit(cache=True, fastmath=True)
-def _tails(chances: Floats, low: int, size: int, orders: Ints, lot: int, tails: Floats) -> float:
-    """For each order, the mean, mean square and chance of none of max(Z + order, 0), in units. Returns Z's mean."""
-    cell, share, first, second = size - 1, 0.0, 0.0, 0.0  # of the cells that are left with some
-    for choice in range(len(orders)):
-        lift = low + orders[choice] / lot
-        while cell >= 0 and cell + lift > 0:
-            share, first = share + chances[cell], first + chances[cell] * cell
-            second += chances[cell] * cell**2
-            cell -= 1
-        # The lot nearest to 0 is spread over its width, or the best order would always be whole lots. A spike is not.
-        nearest = round(-lift)
-        offset, spread = nearest + lift, 0.0
-        if lot > 1 and 0 < nearest < size - 1:
-            spread = min(chances[nearest], chances[nearest - 1] + chances[nearest + 1])
-        tails[choice, 0] = (first + lift * share + spread * (0.5 - abs(offset)) ** 2 / 2) * lot
-        tails[choice, 1] = (second + lift * (2 * first + lift * share)) * lot**2
-        tails[choice, 2] = 1 - share - spread * (0.5 + offset - (offset > 0))
-    for rest in range(cell + 1):
-        first += chances[rest] * rest
-    return (low + first) * lot

@@ -7,7 +7,9 @@ import pytest
 import policysim
 from policysim.policies.ordering.options import KINDS
 from policysim.scenarios.schema import RunSettings
-from policysim.sim.shop.parameters import Assumed, HistoryDemand, Promotion, ShopParameters
+from policysim.sim.shop.calendar_keys import Promotion
+from policysim.sim.shop.demand_keys import HistoryDemand
+from policysim.sim.shop.parameters import Assumed, ShopParameters
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted((ROOT / "docs").glob("*.md"))

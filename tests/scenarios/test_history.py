@@ -10,7 +10,7 @@ from policysim import InputError
 from policysim.scenarios.data.demand_fit import fit_demand
 from policysim.scenarios.data.fit_checks import doubts
 from policysim.scenarios.data.history import read_history
-from policysim.sim.shop.parameters import HistoryDemand
+from policysim.sim.shop.demand_keys import HistoryDemand
 from shops import figure, min_max, run
 
 DATES = pd.date_range("2025-01-06", periods=42)

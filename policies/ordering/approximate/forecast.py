@@ -10,7 +10,8 @@ from policysim.sim.shop import stretches
 from policysim.sim.shop.demand import quantile_of
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.observation import ShopView
-from policysim.sim.shop.outlook import COST, LEFTOVER, Night, Outlook
+from policysim.sim.shop.outlook import Night, Outlook
+from policysim.sim.shop.projection import COST, LEFTOVER
 from policysim.sim.shop.situations import POSITION
 
 LEAD_BANDS = (0.35, 0.7, 0.93)  # of probability; the late tail matters most

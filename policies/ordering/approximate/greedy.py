@@ -14,7 +14,8 @@ from policysim.policies.state_index import StateIndex
 from policysim.sim.arrays import Floats, Ints
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.observation import ShopView
-from policysim.sim.shop.outlook import COST, Night
+from policysim.sim.shop.outlook import Night
+from policysim.sim.shop.projection import COST
 
 CANDIDATES = 32  # in one pass; a wider range is narrowed pass by pass
 STEPS_PER_DEVIATION = 12  # orders are not chosen more finely than this

@@ -1,0 +1,97 @@
+"""The kinds of demand that a scenario can give."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from policysim.sim.schema import BadKey, Table, Whole
+
+MAX_MEAN_DEMAND = 100_000
+ROUNDING = 0.01  # how far a table of probabilities may be from summing to 1
+Mean = Annotated[float, Field(ge=0, le=MAX_MEAN_DEMAND)]
+Weight = Annotated[float, Field(ge=0, le=1e15)]
+
+
+def check_distribution(values: Sequence[float] | None, probabilities: list[float]) -> None:
+    total = math.fsum(probabilities)
+    if abs(total - 1) > ROUNDING + 1e-12:
+        raise BadKey("probabilities", f"they add up to {total:g}. Make them add up to 1.")
+    if values is not None and len(values) != len(probabilities):
+        raise BadKey("values", f"there are {len(values)} for {len(probabilities)} probabilities.")
+    if values is not None and len(set(values)) < len(values):
+        raise BadKey("values", "a value is listed twice. List each once.")
+
+
+class ScaledByWeekday(Table):
+    weekdays: Annotated[list[Weight], Field(min_length=7, max_length=7)] | None = None
+
+    @model_validator(mode="after")
+    def _some_day_trades(self) -> Self:
+        if self.weekdays is not None and not any(self.weekdays):
+            raise BadKey("weekdays", "all seven weights are 0. Give at least one day some demand.")
+        return self
+
+
+class PoissonDemand(ScaledByWeekday):
+    kind: Literal["poisson"]
+    mean: Mean
+
+
+class GeometricDemand(ScaledByWeekday):
+    kind: Literal["geometric"]
+    mean: Mean
+
+
+class NegativeBinomialDemand(ScaledByWeekday):
+    kind: Literal["negative_binomial"]
+    mean: Mean
+    variance: Annotated[float, Field(ge=0)]
+
+    @model_validator(mode="after")
+    def _is_overdispersed(self) -> Self:
+        if self.variance < self.mean:
+            raise BadKey(
+                "variance", f"{self.variance:g} is below the mean, {self.mean:g}. Use a table for steadier demand."
+            )
+        return self
+
+
+class TableDemand(ScaledByWeekday):
+    kind: Literal["table"]
+    probabilities: list[Weight]
+    values: list[Annotated[Whole, Field(ge=0, le=10 * MAX_MEAN_DEMAND)]] | None = None
+
+    @model_validator(mode="after")
+    def _is_a_distribution(self) -> Self:
+        check_distribution(self.values, self.probabilities)
+        return self
+
+
+class HistoryDemand(Table):
+    kind: Literal["history"]
+    file: str
+    date: str = "date"
+    units: str = "units"
+    product: str | None = None
+    where: dict[str, str | list[str]] = Field(default_factory=dict)
+    exclude: list[str] = Field(default_factory=list)
+    sheet: str | None = None
+    encoding: str = "utf-8-sig"
+    date_format: str | None = None
+    decimal: Literal[".", ","] | None = None
+    missing_days: Literal["zero", "unknown"] | None = None
+    blank_cells: Literal["zero", "unknown"] | None = None
+    family: Literal["poisson", "geometric", "negative_binomial", "table"] | None = None
+    weekdays: bool | None = None
+
+    @model_validator(mode="after")
+    def _excludes_products(self) -> Self:
+        if self.exclude and self.product is None:
+            raise BadKey("exclude", "this lists product codes, so name their column with `product`.")
+        return self
+
+
+StatedDemand = PoissonDemand | GeometricDemand | NegativeBinomialDemand | TableDemand
+AnyDemand = Annotated[StatedDemand | HistoryDemand, Field(discriminator="kind")]
