@@ -1,5 +1,7 @@
 """The one place where quantities are counted and turned into money."""
 
+from itertools import chain
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -21,8 +23,7 @@ class Ledger:
         self.lanes = lanes
         self._running: dict[str, Ints] = {}
         self._carried: dict[str, Ints] = {}
-        self._prices: dict[str, list[tuple[str, ArrayLike]]] = {}
-        self._charged: list[tuple[str, Floats]] = []
+        self._prices: dict[str, list[tuple[str, Floats]]] = {}  # by component; free counters are left out
 
     def counter(self, name: str) -> Ints:
         """The running counter, for a phase to add to in place."""
@@ -37,9 +38,9 @@ class Ledger:
                 running.fill(0)
 
     def price(self, component: str, counter: str, per_unit: ArrayLike) -> None:
-        self._prices.setdefault(component, []).append((counter, per_unit))
+        prices = self._prices.setdefault(component, [])
         if np.any(per_unit):
-            self._charged.append((counter, np.asarray(per_unit, float)))
+            prices.append((counter, np.asarray(per_unit, float)))
 
     def clear(self) -> None:
         self._carried.clear()
@@ -57,14 +58,13 @@ class Ledger:
         """Shaped (replication, item)."""
         money = np.zeros(self.lanes.shape)
         for counter, per_unit in self._prices[component]:
-            if np.any(per_unit):
-                money += self.total(counter) * np.asarray(per_unit, float)
+            money += self.total(counter) * per_unit
         return money
 
     def settle(self) -> Floats:
         """Each lane's cost since the ledger was last cleared, which it now is again."""
         money = np.zeros(self.lanes.shape)
-        for counter, per_unit in self._charged:
+        for counter, per_unit in chain.from_iterable(self._prices.values()):
             counted = self.total(counter) if self._carried else self._running[counter].reshape(self.lanes.shape)
             money += counted * per_unit
         self.clear()

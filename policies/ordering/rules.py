@@ -61,10 +61,9 @@ def tabulate(options: Rule, brief: Brief) -> tuple[Plan, dict[str, Array]]:
         raise InputError(f"the table would have over {MAX_ROWS:,} rows. The rule is: {plan.description}.")
     position = np.arange(lowest, highest + 1, dtype=np.int32)
     model, lanes = brief.model, Lanes(position, brief.model.items)
-    no_rows = np.zeros((0, len(position)), np.int32)
-    view = ShopView(ShopState(position, position, position, no_rows, no_rows), model.calendar.next_order(0))
-    wanted = np.minimum(rule_controller(options.kind, plan.settings, model, lanes)(view), view.room(model.capacity))
-    return plan, {"position": position, "order": OrderTerms(model, lanes).round_down(view.day, wanted)}
+    view = ShopView(ShopState.of_stock(position), model.calendar.next_order(0))
+    wanted = rule_controller(options.kind, plan.settings, model, lanes)(view)
+    return plan, {"position": position, "order": OrderTerms(model, lanes).fit(view, wanted)}
 
 
 def _described(wording: str, parameters: dict[str, int], model: ShopModel) -> str:

@@ -13,11 +13,11 @@ from policysim.sim.schema import BadKey
 def optimum(case: ResolvedCase, contenders: dict[str, Contender]) -> str | dict[str, Assignment] | None:
     """The listed policy that is the long-run optimum, or else one to solve, if that is no great burden."""
     options: DP = Yardstick(kind="dp")
-    told_the_truth = case.stages["shop"].assumed is case.stages["shop"].true
     for name, contender in contenders.items():
         assignment, plan = contender.controllers["ordering"]
         if isinstance(assignment.options, DP) and not assignment.options.lot:
-            if told_the_truth and plan.settings["cost_per_day"] is not None:  # neither discounted nor priced
+            # A discounted or priced solution has no cost per day.
+            if case.stages["shop"].is_told_truly and plan.settings["cost_per_day"] is not None:
                 return name
             options = DP(kind="dp")  # the user has already waited for one like it
     brief = Brief(case.models["shop"], case.case.run.seed)

@@ -42,8 +42,8 @@ def _doubts(case: ResolvedCase, judged: Judgement, contender: Contender) -> Iter
     model: ShopModel = case.models["shop"]
     estimates, plan = judged.estimates[contender.name], contender.controllers["ordering"][1]
     mean = {name: estimate.mean for name, estimate in estimates.items()}
-    cost, told_the_truth = estimates[COST.name], case.stages["shop"].assumed is model
-    exact = plan.settings.get("cost_per_day") if plan.exact and told_the_truth else None
+    cost = estimates[COST.name]
+    exact = plan.settings.get("cost_per_day") if plan.exact and case.stages["shop"].is_told_truly else None
     orders = mean["orders_per_day"] * case.days
     gained = mean["units_ordered_per_day"] - mean["demand_per_day" if model.backorders else "served_per_day"]
     gained -= mean["wasted_per_day"]

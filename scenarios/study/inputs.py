@@ -43,3 +43,7 @@ class ResolvedStage:
     data_notes: list[str] = field(default_factory=list)  # what was done to the user's data
     caveats: list[str] = field(default_factory=list)  # reasons to doubt the verdict
     evidence: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    @property
+    def is_told_truly(self) -> bool:
+        return self.assumed is self.true

@@ -207,7 +207,7 @@ class ShopModel:
         """Roughly the size of an order that is not a mere top-up; else 0."""
         return max(self.economic_order, self.smallest_order * (self.smallest_order > 1 and self.demand.mean > 0))
 
-    @property
+    @cached_property
     def economic_order(self) -> float:
         """The classic order quantity for one item, allowing for planned backorders. It only sizes searches."""
         fixed = 2 * self.order_cost * self.demand.mean

@@ -53,9 +53,7 @@ def night_cost(model: ShopModel, levels: Ints) -> Floats:
 
 def _on_grid(model: ShopModel, levels: Ints, demands: Ints) -> tuple[Phases, ShopState, Ledger]:
     ledger = Ledger(Lanes(levels, demands))
-    stock = ledger.lanes.spread(levels[:, None])
-    no_rows = np.zeros((0, stock.size), np.int32)
-    state = ShopState(stock, stock.copy(), np.zeros_like(stock), no_rows, no_rows)
+    state = ShopState.of_stock(ledger.lanes.spread(levels[:, None]))
     return Phases(model, state, ledger), state, ledger
 
 

@@ -25,6 +25,12 @@ class ShopState:
         return cls(*(np.zeros(shape, np.int32) for shape in (size, size, size, (rows[0], size), (rows[1], size))))
 
     @classmethod
+    def of_stock(cls, net_stock: Ints) -> "ShopState":
+        """With no rows for orders or dates: enough to sell from, or for a rule to read."""
+        no_rows = np.zeros((0, net_stock.size), np.int32)
+        return cls(net_stock, net_stock.copy(), np.zeros_like(net_stock), no_rows, no_rows)
+
+    @classmethod
     def opening(cls, model: ShopModel, lanes: Lanes, day: int = 0) -> "ShopState":
         """Opening stock is as fresh as tomorrow's delivery."""
         state = cls.empty(model, lanes.size)
