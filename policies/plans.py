@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 from policysim.policies.options import Options
 from policysim.sim.arrays import Array
 from policysim.sim.decisions import Controller
+from policysim.sim.errors import InputError
 from policysim.sim.lanes import Lanes
 from policysim.sim.metrics import Metric
 from policysim.sim.streams import Stream
@@ -20,6 +21,7 @@ class Limit:
     metric: Metric
     side: Literal["min", "max"]
     value: float
+    failure: str = ""  # in words, where the figures would not speak for themselves
 
     def excess(self, estimate: Any) -> Any:
         """How far beyond the limit an estimate lies; negative when it is within."""
@@ -68,3 +70,8 @@ class Implementation(Protocol):
 
 def implementation(options: Options | type[Options]) -> Implementation:
     return import_module(options.module)
+
+
+def has_no_table(options: Options, brief: Brief) -> tuple[Plan, dict[str, Array]]:
+    """`tabulate`, for a rule that works from more than a table can list."""
+    raise InputError(f"{options.kind} is a rule that decides trip by trip, so it has no look-up table.")

@@ -78,6 +78,8 @@ def case_from(settings: dict[str, Any], label: str) -> Case:
         if key not in known:
             mend = "Move it under [run]." if key in RunSettings.model_fields else suggestion(key, known)
             raise InputError(f"{key}: {misplaced(key) or f'unknown key. {mend}'}")
+    if len(tables := [f"[{name}]" for name in STAGES if name in settings]) > 1:
+        raise InputError(f"{' and '.join(tables)} do not run together. Give each a scenario of its own.")
     stages = {name: validated(STAGES[name].parameters, settings[name], name) for name in STAGES if name in settings}
     if not stages:
         raise InputError(f"there is nothing to simulate. Add a {' or '.join(f'[{name}]' for name in STAGES)} table.")
@@ -91,8 +93,15 @@ def case_from(settings: dict[str, Any], label: str) -> Case:
         raise InputError(f"baseline: there is no policy {baseline!r}. {suggestion(baseline, outline.policies)}")
     _check_requirements(outline.require, _metrics(stages))
     decisions = {name: schema for stage in stages for name, schema in STAGES[stage].decisions.items()}
-    policies = {name: _policy(given, decisions, f"policies.{name}") for name, given in outline.policies.items()}
-    return Case(label, outline.name, outline.run, stages, policies, baseline, outline.require)
+    usual = {name: outline.policies[baseline].get(name, schema.default) for name, schema in decisions.items()}
+    _policy(
+        outline.policies[baseline], usual, decisions, f"policies.{baseline}"
+    )  # first, so that its faults are its own
+    policies = {name: _policy(given, usual, decisions, f"policies.{name}") for name, given in outline.policies.items()}
+    run = outline.run
+    if "replications" not in run.model_fields_set:
+        run = run.model_copy(update={"replications": min(STAGES[stage].replications for stage in stages)})
+    return Case(label, outline.name, run, stages, policies, baseline, outline.require)
 
 
 def _metrics(stages: dict[str, Table]) -> dict[str, Metric]:
@@ -110,15 +119,21 @@ def _check_requirements(require: dict[str, Requirement], metrics: dict[str, Metr
                 raise InputError(f"require.{name}.{side}: {value:g} is not a share. Write 95% as 0.95.")
 
 
-def _policy(given: dict[str, Any], decisions: dict[str, DecisionSchema], at: str) -> dict[str, Options]:
+def _policy(
+    given: dict[str, Any], usual: dict[str, Any], decisions: dict[str, DecisionSchema], at: str
+) -> dict[str, Options]:
+    """A decision that is left out follows the baseline, as long as the policy names some other."""
     for key in given:
         if key not in decisions:
             mend = "Put options inside the braces, beside `kind`." if given.keys() >= decisions.keys() else ""
             raise InputError(f"{at}.{key}: unknown decision. {mend or suggestion(key, decisions)}")
-    return {name: _controller(given.get(name), schema, f"{at}.{name}") for name, schema in decisions.items()}
+    return {
+        name: controller_from(given.get(name, usual[name] if given else None), schema, f"{at}.{name}")
+        for name, schema in decisions.items()
+    }
 
 
-def _controller(given: Any, schema: DecisionSchema, at: str) -> Options:
+def controller_from(given: Any, schema: DecisionSchema, at: str) -> Options:
     table = given if isinstance(given, dict) else {"kind": given}
     kind = table.get("kind")
     if not isinstance(kind, str):

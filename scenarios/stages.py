@@ -1,22 +1,27 @@
 """The stages that a scenario can hold. The runner and the statistics know them only through this table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
+from policysim.policies.dispatch import options as dispatch
 from policysim.policies.options import Options, UserOptions
 from policysim.policies.ordering import options as ordering
+from policysim.policies.routing import options as routing
 from policysim.sim.metrics import Metric
 from policysim.sim.schema import Table
 from policysim.sim.shop import metrics as shop_metrics
 from policysim.sim.shop.parameters import ShopParameters
+from policysim.sim.warehouse import metrics as warehouse_metrics
+from policysim.sim.warehouse.parameters import WarehouseParameters
 
 
 @dataclass(frozen=True)
 class DecisionSchema:
     kinds: Mapping[str, type[Options]]
     users_own: type[UserOptions]
+    default: str | None = None  # the kind, where the baseline names none
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class StageSchema:
     decisions: Mapping[str, DecisionSchema]
     metrics: tuple[Metric, ...]
     package: str  # with the modules `resolve`, `caveats`, `evidence`, `bounds` and `trace`
+    replications: int = 1000  # the default
+    conclusions: Mapping[str, str] = field(default_factory=dict)  # by swept key, the module that draws one
 
     def part(self, name: str) -> Any:
         """Imported late, because these need the numeric libraries."""
@@ -37,5 +44,16 @@ STAGES = {
         {"ordering": DecisionSchema(ordering.KINDS, ordering.UserOrdering)},
         shop_metrics.METRICS,
         "policysim.scenarios.shop",
+    ),
+    "warehouse": StageSchema(
+        WarehouseParameters,
+        {
+            "routing": DecisionSchema(routing.KINDS, routing.UserRouting, "optimal"),
+            "dispatch": DecisionSchema(dispatch.KINDS, dispatch.UserDispatch, "fifo"),
+        },
+        warehouse_metrics.METRICS,
+        "policysim.scenarios.warehouse",
+        replications=100,
+        conclusions={"warehouse.robots": "fleet_size"},
     ),
 }

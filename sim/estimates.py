@@ -8,9 +8,9 @@ from policysim.sim.arrays import Floats
 from policysim.sim.metrics import Metric
 
 
-def ratio(numerator: Floats, denominator: Floats) -> Floats:
-    """1 where the denominator is 0: nobody went unserved."""
-    return np.divide(numerator, denominator, out=np.ones_like(numerator), where=denominator != 0)
+def ratio(metric: Metric, numerator: Floats, denominator: Floats) -> Floats:
+    empty = np.full_like(numerator, np.nan if metric.empty is None else metric.empty)
+    return np.divide(numerator, denominator, out=empty, where=denominator != 0)
 
 
 def contributions(metric: Metric, columns: Mapping[str, Floats]) -> Floats:
@@ -22,7 +22,7 @@ def contributions(metric: Metric, columns: Mapping[str, Floats]) -> Floats:
         return columns[metric.name]
     numerator, denominator = (columns[name] for name in metric.of)
     scale = np.asarray(denominator.mean(axis=0))
-    estimate = ratio(np.asarray(numerator.mean(axis=0)), scale)
+    estimate = ratio(metric, np.asarray(numerator.mean(axis=0)), scale)
     return estimate + (numerator - estimate * denominator) / np.where(scale == 0, 1, scale)
 
 

@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import ArrayLike
 
-from policysim.sim.arrays import Floats, Ints
+from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.lanes import Lanes
 
 CARRY_AT = 1 << 30
@@ -23,6 +23,7 @@ class Ledger:
         self.lanes = lanes
         self._running: dict[str, Ints] = {}
         self._carried: dict[str, Ints] = {}
+        self._meters: dict[str, Floats] = {}
         self._prices: dict[str, list[tuple[str, Floats]]] = {}  # by component; free counters are left out
 
     def counter(self, name: str) -> Ints:
@@ -30,6 +31,10 @@ class Ledger:
         if name not in self._running:
             self._running[name] = np.zeros(self.lanes.size, np.int32)
         return self._running[name]
+
+    def meter(self, name: str) -> Floats:
+        """The same for an amount that is not whole, such as hours. Each lane must add up its own."""
+        return self._meters.setdefault(name, np.zeros(self.lanes.size))
 
     def guard(self, highest: int) -> None:
         if highest >= CARRY_AT:
@@ -44,11 +49,13 @@ class Ledger:
 
     def clear(self) -> None:
         self._carried.clear()
-        for running in self._running.values():
+        for running in chain(self._running.values(), self._meters.values()):
             running.fill(0)
 
-    def total(self, name: str) -> Ints:
+    def total(self, name: str) -> Array:
         """Shaped (replication, item)."""
+        if name in self._meters:
+            return self._meters[name].reshape(self.lanes.shape).copy()
         total = self._running[name].astype(np.int64)
         if name in self._carried:
             total += self._carried[name]
@@ -65,7 +72,8 @@ class Ledger:
         """Each lane's cost since the ledger was last cleared, which it now is again."""
         money = np.zeros(self.lanes.shape)
         for counter, per_unit in chain.from_iterable(self._prices.values()):
-            counted = self.total(counter) if self._carried else self._running[counter].reshape(self.lanes.shape)
+            is_plain = not self._carried and counter in self._running
+            counted = self._running[counter].reshape(self.lanes.shape) if is_plain else self.total(counter)
             money += counted * per_unit
         self.clear()
         return money.reshape(-1)

@@ -18,7 +18,8 @@ class Metric:
     kind: Literal["mean", "ratio", "quantile", "tail_mean"] = "mean"
     of: tuple[str, ...] = ()
     level: float = 0.0
-    role: Literal["component", "service"] | None = None
+    role: Literal["component", "service", "headline", "part"] | None = None  # a part serves a ratio, and is not shown
+    empty: float | None = 1.0  # a ratio whose denominator is 0; None if it has no meaning
 
     @property
     def per_replication(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -47,3 +47,11 @@ class Table(BaseModel):
                 if key not in cls.model_fields:
                     raise UnknownKey(str(key), f"unknown key. {suggestion(str(key), cls.model_fields)}")
         return given
+
+
+class FileFormat(Table):
+    """The keys of any table that names a CSV file or a workbook."""
+
+    sheet: str | None = None
+    encoding: str = "utf-8-sig"
+    decimal: Literal[".", ","] | None = None

@@ -7,21 +7,25 @@ import numpy as np
 import simpy
 
 from policysim.sim.arrays import Floats, Ints
-from policysim.sim.clock import EVENING_HOUR, time_of
+from policysim.sim.clock import time_of
 from policysim.sim.decisions import Controller, Decision
 from policysim.sim.lanes import Lanes
 from policysim.sim.ledger import Ledger
 from policysim.sim.metrics import COST, component_name
 from policysim.sim.shop.stage import standalone_shop
 from policysim.sim.streams import Streams
+from policysim.sim.warehouse.stage import standalone_warehouse
 
 
 class Stage(Protocol):
     state: Any
     watchers: list[Callable[..., None]]
 
-    def totals(self) -> Mapping[str, Ints]:
-        """The ledger's totals under the names of the stage's per-day metrics."""
+    def post(self) -> None:
+        """Bring the ledger up to date, at the end of a period."""
+
+    def measures(self, days: int) -> Mapping[str, Floats]:
+        """The stage's metrics over the period that the ledger covers."""
 
 
 class Model(Protocol):
@@ -32,16 +36,19 @@ class Model(Protocol):
     @property
     def features(self) -> frozenset[str]: ...
     @property
-    def bytes_per_lane(self) -> int: ...
-    @property
     def measuring_days(self) -> int: ...
+    @property
+    def day_ends_hour(self) -> int: ...
+    @property
+    def replications_per_world(self) -> int | None: ...
+    def lanes_per_task(self, days: int) -> int: ...
 
 
-BUILDERS: dict[str, Callable[..., Stage]] = {"shop": standalone_shop}
+BUILDERS: dict[str, Callable[..., Stage]] = {"shop": standalone_shop, "warehouse": standalone_warehouse}
 
 
 class World:
-    """Starts at 18:00 on `day`, from the given states or the models' opening ones.
+    """Starts at the end of `day` (18:00 for a shop), from the given states or the models' opening ones.
 
     A decision without a controller pauses the run; see `Decision`.
     """
@@ -55,7 +62,8 @@ class World:
         states: Mapping[str, Any] | None = None,
         day: int = 0,
     ) -> None:
-        self.env = simpy.Environment(time_of(day, EVENING_HOUR))
+        self._hour = min(model.day_ends_hour for model in models.values())
+        self.env = simpy.Environment(time_of(day, self._hour))
         self.ledger = Ledger(lanes)
         self.day = day
         self.decisions = {name: Decision(self.env, controller) for name, controller in controllers.items()}
@@ -68,15 +76,17 @@ class World:
         """Stop just before an evening's decisions, which belong to the next day."""
         if days:
             self.day += days
-            self.env.run(until=time_of(self.day, EVENING_HOUR))
+            self.env.run(until=time_of(self.day, self._hour))
 
     def measure(self, warmup_days: int, days: int) -> dict[str, Floats]:
-        """Every per-day metric, shaped (replication, item)."""
-        self.run(warmup_days)
-        self.ledger.clear()
-        self.run(days)
+        """Every metric that is not a ratio, shaped (replication, item)."""
+        for period in (warmup_days, days):
+            self.ledger.clear()
+            self.run(period)
+            for stage in self.stages.values():
+                stage.post()
         costs = {component_name(name): cost / days for name, cost in self.ledger.costs().items()}
-        amounts = {name: total / days for stage in self.stages.values() for name, total in stage.totals().items()}
+        amounts = {name: amount for stage in self.stages.values() for name, amount in stage.measures(days).items()}
         return {COST.name: sum(costs.values(), np.zeros(self.ledger.lanes.shape)), **costs, **amounts}
 
 

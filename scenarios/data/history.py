@@ -7,7 +7,7 @@ import pandas as pd
 from policysim.scenarios.data.dates import read_dates
 from policysim.scenarios.data.gaps import filled
 from policysim.scenarios.data.numbers import bad_cell, read_numbers
-from policysim.scenarios.data.tables import plain, read_columns
+from policysim.scenarios.data.tables import TOTALS, plain, read_columns
 from policysim.scenarios.study.wording import counted, listed
 from policysim.sim.errors import InputError
 from policysim.sim.shop.demand_keys import MAX_MEAN_DEMAND, HistoryDemand
@@ -29,7 +29,7 @@ def read_history(content: bytes, source: HistoryDemand) -> History:
     wanted = list(dict.fromkeys([source.date, source.units, *source.where, *filter(None, [source.product])]))
     cells = read_columns(content, source.file, wanted, source.sheet, source.encoding, also=PRODUCT_HEADINGS)
     notes: list[str] = []
-    rows = _chosen(_data_rows(cells.columns, source, notes), source, notes)
+    rows = _chosen(_data_rows(cells.columns[(cells.columns[wanted] != "").any(axis=1)], source, notes), source, notes)
     dates = read_dates(rows[source.date], source.date_format)
     product = source.product or next((name for name in rows if name not in wanted), None)
     if product and (source.product or (not source.where and dates.duplicated().any())):
@@ -55,7 +55,7 @@ def read_history(content: bytes, source: HistoryDemand) -> History:
 
 
 def _data_rows(rows: pd.DataFrame, source: HistoryDemand, notes: list[str]) -> pd.DataFrame:
-    totals = rows[source.date].str.fullmatch(r"(?:grand |sub ?)?(?:totals?|sum):?", case=False)
+    totals = rows[source.date].str.fullmatch(TOTALS, case=False)
     if totals.any():
         notes.append(f"Totals ({listed('row', rows.index[totals])}) were left out.")
     rows = rows[~totals]

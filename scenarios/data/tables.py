@@ -18,6 +18,7 @@ from policysim.sim.errors import InputError
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 100  # rows
+TOTALS = r"(?:grand |sub ?)?(?:totals?|sum):?"
 
 
 @dataclass(frozen=True)
@@ -116,10 +117,14 @@ def _selected(table: pd.DataFrame, wanted: Sequence[str], also: str) -> pd.DataF
     for name in wanted:
         if header.count(plain(name)) > 1:
             raise InputError(f"row {table.index[0]} has two columns named {name!r}. Rename one.")
-    others = [name.strip() for name in table.iloc[0] if re.fullmatch(also, plain(name)) and not _holds(wanted, [name])]
+    others = [
+        name.strip()
+        for name in table.iloc[0]
+        if name.strip() and re.fullmatch(also, plain(name)) and not _holds(wanted, [name])
+    ]
     cells = pd.DataFrame({name: table.iloc[:, header.index(plain(name))].str.strip() for name in [*wanted, *others]})
     repeats_header = (cells == cells.iloc[0]).all(axis=1)
-    return cells[(cells[list(wanted)] != "").any(axis=1) & ~repeats_header]
+    return cells[(cells != "").any(axis=1) & ~repeats_header]
 
 
 def _no_header(rows: list[list[str]], wanted: Sequence[str]) -> InputError:

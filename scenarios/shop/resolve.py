@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from policysim.scenarios.schema import RunSettings
 from policysim.scenarios.shop.assumptions import assumptions, demand_text, likely_mistakes, misinformation
 from policysim.scenarios.study.findings import Tables
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
@@ -23,8 +24,8 @@ class DescribedDemand:
     evidence: Tables = field(default_factory=dict)
 
 
-def resolve(shop: ShopParameters, inputs: Inputs, warmup_days: int | None) -> ResolvedStage:
-    described = _shared(shop.demand, inputs)
+def resolve(shop: ShopParameters, inputs: Inputs, run: RunSettings) -> ResolvedStage:
+    described, warmup_days = _shared(shop.demand, inputs), run.warmup_days
     if warmup_days is None:
         warmup_days = ShopModel.of(shop, described.demand).settling_days if shop.opening_stock is None else 0
     model = assumed = ShopModel.of(shop, described.demand, warmup_days)

@@ -1,6 +1,6 @@
 """Resolve a scenario's cases to numbers, and refuse whatever cannot run before anything does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any
@@ -44,6 +44,12 @@ class ResolvedCase:
     def models(self) -> dict[str, Any]:
         return {name: stage.true for name, stage in self.stages.items()}
 
+    @property
+    def vital_limits(self) -> list[Limit]:
+        """Those that the scenario does not set for itself."""
+        limits = (limit for stage in self.stages.values() for limit in stage.vital_limits)
+        return [limit for limit in limits if limit.metric.name not in self.case.require]
+
     def policy(self, name: str) -> dict[str, Assignment]:
         if name not in self.policies:
             raise InputError(f"there is no policy {name!r}. {suggestion(name, self.policies)}")
@@ -74,28 +80,36 @@ def resolve(scenario: Scenario) -> Study:
 
 def _resolved(case: Case, inputs: Inputs) -> ResolvedCase:
     stages = {
-        name: STAGES[name].part("resolve").resolve(table, inputs, case.run.warmup_days)
-        for name, table in case.stages.items()
+        name: STAGES[name].part("resolve").resolve(table, inputs, case.run) for name, table in case.stages.items()
     }
     limits = tuple(
         Limit(case.metrics[name], side, value)  # type: ignore[arg-type]
         for name, requirement in case.require.items()
         for side, value in requirement.model_dump(exclude_none=True).items()
     )
-    assumed = {decision: stage.assumed for name, stage in stages.items() for decision in STAGES[name].decisions}
+    assumed = {
+        decision: stage.briefs.get(decision, stage.assumed)
+        for name, stage in stages.items()
+        for decision in STAGES[name].decisions
+    }
     schemas = {decision: schema for name in stages for decision, schema in STAGES[name].decisions.items()}
     policies: dict[str, dict[str, Assignment]] = {}
     for policy, controllers in case.policies.items():
         for decision, options in controllers.items():
-            at = f"policies.{policy}.{decision}"
-            with prefixed(at):
-                brief = Brief(assumed[decision], case.run.seed, limits, _code(options, inputs))
-            with blaming(at):
-                _check(options, brief, schemas[decision])
-            policies.setdefault(policy, {})[decision] = Assignment(options, brief)
+            brief, at = Brief(assumed[decision], case.run.seed, limits), f"policies.{policy}.{decision}"
+            policies.setdefault(policy, {})[decision] = assignment_of(options, brief, schemas[decision], inputs, at)
     warmup_days = max(stage.warmup_days for stage in stages.values())
     days = case.run.days or max(stage.true.measuring_days for stage in stages.values())
     return ResolvedCase(case, stages, policies, limits, warmup_days, days)
+
+
+def assignment_of(options: Options, brief: Brief, schema: DecisionSchema, inputs: Inputs, at: str) -> Assignment:
+    """With any code of the user's read into the brief, and checked against the model."""
+    with prefixed(at):
+        brief = replace(brief, files=_code(options, inputs))
+    with blaming(at):
+        _check(options, brief, schema)
+    return Assignment(options, brief)
 
 
 def _code(options: Options, inputs: Inputs) -> dict[str, bytes]:

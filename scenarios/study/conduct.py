@@ -24,18 +24,23 @@ def conduct(
             if store and store.work.exists():
                 error.add_note(f"Finished work is kept in {store.folder}. Run the same command again to resume.")
             raise
-        judged = [Judgement(case.case, case.limits, found) for case, found in zip(study.cases, columns, strict=True)]
+        judged = [
+            Judgement(case.case, case.limits, found, case.vital_limits)
+            for case, found in zip(study.cases, columns, strict=True)
+        ]
         rows = [judgement.rows() for judgement in judged]
         tables = {
             name: pd.DataFrame([row for case in rows for row in case[name]], columns=headings)
             for name, headings in COLUMNS.items()
         }
 
+        record = run_record(study, judged, contenders)
+
         def gather_evidence() -> Tables:
             with workers:
-                return gather(study.cases, contenders, judged, workers)
+                return gather(study.cases, contenders, judged, workers, record["conclusions"])
 
-        findings = Findings(run_record(study, judged, contenders), tables, replications, gather_evidence)
+        findings = Findings(record, tables, replications, gather_evidence)
         if store:
             publish(findings, store)
     return findings

@@ -1,6 +1,7 @@
 """The named tables that reports draw on, beyond the statistics."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,16 +15,22 @@ from policysim.scenarios.study.tasks import Contender
 from policysim.scenarios.study.workers import Workers
 from policysim.sim.metrics import COST
 
-ILLUSTRATED_CASES = 3  # a longer sweep illustrates its first case alone
+ILLUSTRATED_CASES = 3  # a longer sweep illustrates one: that of its conclusion, or else the first
 CURVE_POINTS = 201
 WATCHED_REPLICATIONS, WATCHED_DAYS, WINDOWS = 1000, 1100, 28
 
 
 def gather(
-    cases: list[ResolvedCase], contenders: list[dict[str, Contender]], judged: list[Judgement], workers: Workers
+    cases: list[ResolvedCase],
+    contenders: list[dict[str, Contender]],
+    judged: list[Judgement],
+    workers: Workers,
+    conclusions: list[dict[str, Any]],
 ) -> Tables:
     parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
-    for index in range(len(cases) if len(cases) <= ILLUSTRATED_CASES else 1):
+    labels = [case.case.label for case in cases]
+    foremost = labels.index(conclusions[0]["case"]) if conclusions else 0
+    for index in range(len(cases)) if len(cases) <= ILLUSTRATED_CASES else [foremost]:
         case = cases[index]
         found = [("cost_distribution", _cost_distribution(judged[index]))]
         if any(plan.origin == "learning" for contender in contenders[index].values() for plan in contender.plans):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+from policysim.policies.plans import Limit
 from policysim.scenarios.files import read_bytes
 
 T = TypeVar("T")
@@ -43,6 +44,8 @@ class ResolvedStage:
     data_notes: list[str] = field(default_factory=list)  # what was done to the user's data
     caveats: list[str] = field(default_factory=list)  # reasons to doubt the verdict
     evidence: dict[str, pd.DataFrame] = field(default_factory=dict)
+    briefs: dict[str, Any] = field(default_factory=dict)  # by decision, where a part of the assumed model is enough
+    vital_limits: tuple[Limit, ...] = ()  # which hold without being asked for
 
     @property
     def is_told_truly(self) -> bool:

@@ -19,7 +19,7 @@ def solve(study: Study, policy: str) -> pd.DataFrame:
     tables, facts = {}, {}
     for resolved in study.cases:
         with study.scenario.blaming(resolved.case.label):
-            ((decision, assignment),) = resolved.policy(policy).items()
+            decision, assignment = next(iter(resolved.policy(policy).items()))
             with blaming(f"policies.{policy}.{decision}"):
                 plan, columns = implementation(assignment.options).tabulate(assignment.options, assignment.brief)
         tables[resolved.case.label] = pd.DataFrame(columns, copy=False)
@@ -61,8 +61,8 @@ def rehearse(study: Study) -> None:
     with study.scenario.blaming(resolved.case.label):
         try:
             for contender in prepare(own, Workers()):
-                with contender.world(range(3)) as world:
-                    world.run(14)
+                with contender.world(contender.shared_worlds(range(3))[0]) as world:
+                    world.run(min(14, contender.warmup_days + contender.days))
         except RunError as error:
             raise InputError(str(error)) from error
 

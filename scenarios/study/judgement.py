@@ -1,6 +1,7 @@
 """All the statistics of one case."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +30,10 @@ class Check:
 
 
 class Judgement:
-    def __init__(self, case: Case, limits: tuple[Limit, ...], columns: dict[str, Columns]) -> None:
+    def __init__(
+        self, case: Case, limits: tuple[Limit, ...], columns: dict[str, Columns], vital: Sequence[Limit] = ()
+    ) -> None:
+        """A vital limit joins the others only where some policy misses it."""
         self.case, self.columns = case, columns
         run, metrics = case.run, case.metrics.values()
         self.estimates = {
@@ -54,6 +58,9 @@ class Judgement:
             policy: statistics.verdict(differences[COST.name], self.margin)
             for policy, differences in self.differences.items()
         }
+        for limit in vital:
+            if not all(Check(limit, estimates[limit.metric.name]).met for estimates in self.estimates.values()):
+                limits += (limit,)
         self.checks = {
             policy: [Check(limit, estimates[limit.metric.name]) for limit in limits]
             for policy, estimates in self.estimates.items()

@@ -149,6 +149,8 @@ def _doubts(judged: Judgement, chosen: str | None, baseline_origin: str) -> list
 def _missed(checks: list[Check]) -> str:
     def described(check: Check) -> str:
         limit, metric, value = check.limit, check.limit.metric, check.estimate.mean
+        if limit.failure:
+            return limit.failure
         reached = percent(value, 2) if metric.unit == "share" else measure(metric, value)
         doubt = " (within its margin of error)" if check.close else ""
         return f"its {metric.label.lower()} is {reached}{doubt}, not {limit_text(metric, limit.side, limit.value)}"

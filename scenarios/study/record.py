@@ -39,6 +39,12 @@ def run_record(study: Study, judged: list[Judgement], contenders: list[dict[str,
         "format_version": FORMAT_VERSION,
         "name": first.name,
         "recommendation": recommendations,
+        "conclusions": [
+            STAGES[stage].part(module).conclude(study, judged)
+            for stage in first.stages
+            for key, module in STAGES[stage].conclusions.items()
+            if key in scenario.settings["sweep"] and len(study.cases) > 1
+        ],
         "seed": first.run.seed,
         "source": scenario.source,
         "changes": scenario.changes,

@@ -85,7 +85,7 @@ def simulate(
 def _fill_ratios(metrics: list[Metric], rows: dict[str, Floats]) -> None:
     for metric in metrics:
         if metric.kind == "ratio":
-            rows[metric.name][:] = ratio(*(rows[name] for name in metric.of))
+            rows[metric.name][:] = ratio(metric, *(rows[name] for name in metric.of))
 
 
 def _repeated(labels: Iterable[str], counts: list[int]) -> pd.Categorical:

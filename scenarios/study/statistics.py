@@ -37,7 +37,7 @@ def estimate(metric: Metric, columns: Columns, confidence: float) -> Interval | 
     """None for a tail figure that too few replications support."""
     if metric.per_replication:
         mean, low, high = interval(contributions(metric, columns), confidence)
-        return Interval(mean, *np.clip([low, high], 0, 1 if metric.kind == "ratio" else None).tolist())
+        return Interval(mean, *np.clip([low, high], 0, 1 if metric.unit == "share" else None).tolist())
     values = columns[metric.of[0]]
     if round(len(values) * (1 - metric.level), 6) < MIN_IN_TAIL:
         return None

@@ -22,9 +22,6 @@ from policysim.sim.world import World, lanes_for
 
 Arrays = dict[str, Array]
 
-BLOCK_LANES = 20_480  # enough to spread SimPy's cost per event, and few enough to stay in the processor's cache
-BLOCK_BYTES = 64_000_000
-
 
 @dataclass(frozen=True)
 class Prepare:
@@ -101,8 +98,13 @@ class Contender:
             case = "" if self.case_label == ONLY_CASE else f"case {self.case_label}, "
             raise RunError(f"{case}policy {self.name!r}, {error}") from error
 
+    def shared_worlds(self, replications: range) -> list[range]:
+        """The replications that run on one clock."""
+        size = min(model.replications_per_world or len(replications) for model in self.models.values())
+        return [replications[first : first + size] for first in range(0, len(replications), size)]
+
     def blocks(self, replications: int, block_size: int | None = None) -> list["Evaluate"]:
-        lanes = min(BLOCK_LANES, BLOCK_BYTES // sum(model.bytes_per_lane for model in self.models.values()))
+        lanes = min(model.lanes_per_task(self.warmup_days + self.days) for model in self.models.values())
         size = block_size or max(lanes // lanes_for(self.models, range(1)).size, 1)
         return [Evaluate(self, range(start, min(start + size, replications))) for start in range(0, replications, size)]
 
@@ -119,6 +121,9 @@ class Evaluate:
         return digest(self.contender.key, self.replications.start, self.replications.stop)
 
     def __call__(self) -> Arrays:
-        with self.contender.world(self.replications) as world:
-            measured = world.measure(self.contender.warmup_days, self.contender.days)
+        contender, parts = self.contender, []
+        for replications in contender.shared_worlds(self.replications):
+            with contender.world(replications) as world:
+                parts.append(world.measure(contender.warmup_days, contender.days))
+        measured = parts[0] if len(parts) == 1 else {key: np.concatenate([p[key] for p in parts]) for key in parts[0]}
         return {name: values.sum(axis=1) if values.shape[1] > 1 else values[:, 0] for name, values in measured.items()}

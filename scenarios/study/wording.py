@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from policysim.sim.metrics import Metric
 
 WITHHELD = "n/a"
+MEASURED_UNITS = ("s", "min", "h", "m")  # unlike counts, a label does not imply them
 FAMILY_NAMES = {
     "poisson": "Poisson",
     "geometric": "Geometric",
@@ -75,11 +76,15 @@ def stated(value: float) -> str:
 def measure(metric: Metric, value: float, currency: str = "") -> str:
     if metric.unit == "share":
         return percent(value)
-    return money(value, currency) if metric.unit == "money" else number(value)
+    return money(value, currency) if metric.unit == "money" else number(value) + _suffix(metric)
+
+
+def _suffix(metric: Metric) -> str:
+    return f"\u00a0{metric.unit}" * (metric.unit in MEASURED_UNITS)
 
 
 def limit_text(metric: Metric, side: str, value: float) -> str:
-    amount = f"{stated(100 * value)}%" if metric.unit == "share" else stated(value)
+    amount = f"{stated(100 * value)}%" if metric.unit == "share" else stated(value) + _suffix(metric)
     return f"{'at least' if side == 'min' else 'at most'} {amount}"
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from policysim.sim.schema import BadKey, Table, Whole
+from policysim.sim.schema import BadKey, FileFormat, Table, Whole
 
 MAX_MEAN_DEMAND = 100_000
 ROUNDING = 0.01  # how far a table of probabilities may be from summing to 1
@@ -69,7 +69,7 @@ class TableDemand(ScaledByWeekday):
         return self
 
 
-class HistoryDemand(Table):
+class HistoryDemand(FileFormat):
     kind: Literal["history"]
     file: str
     date: str = "date"
@@ -77,10 +77,7 @@ class HistoryDemand(Table):
     product: str | None = None
     where: dict[str, str | list[str]] = Field(default_factory=dict)
     exclude: list[str] = Field(default_factory=list)
-    sheet: str | None = None
-    encoding: str = "utf-8-sig"
     date_format: str | None = None
-    decimal: Literal[".", ","] | None = None
     missing_days: Literal["zero", "unknown"] | None = None
     blank_cells: Literal["zero", "unknown"] | None = None
     family: Literal["poisson", "geometric", "negative_binomial", "table"] | None = None

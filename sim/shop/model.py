@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from policysim.sim.arrays import Ints
-from policysim.sim.clock import DAYS_IN_YEAR
+from policysim.sim.clock import DAYS_IN_YEAR, EVENING_HOUR
 from policysim.sim.shop.calendar import Calendar
 from policysim.sim.shop.demand import Demand
 from policysim.sim.shop.parameters import ShopParameters
 
 UNLIMITED = 1 << 30  # as a capacity
+BLOCK_LANES = 20_480  # enough to spread SimPy's cost per event, and few enough to stay in the processor's cache
+BLOCK_BYTES = 64_000_000
 
 YEARLY = "a yearly pattern (season, promotions or closed_dates)"
 # Every feature that a shop with a single item can have.
@@ -47,6 +49,9 @@ class ShopModel:
     opening_stock: PerLane = 0
     demand_index: PerLane = 0  # into `demands`
     items: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
+
+    day_ends_hour = EVENING_HOUR
+    replications_per_world = None
 
     @classmethod
     def of(cls, shop: ShopParameters, demand: Demand, warmup_days: int = 0) -> "ShopModel":
@@ -159,9 +164,8 @@ class ShopModel:
                 chances[lead_days + delay] = 1 - later / sum(undecided)
         return chances
 
-    @property
-    def bytes_per_lane(self) -> int:
-        return 4 * (self.longest_wait + int(np.max(self.shelf_life_days))) + 256
+    def lanes_per_task(self, days: int) -> int:
+        return min(BLOCK_LANES, BLOCK_BYTES // (4 * (self.longest_wait + int(np.max(self.shelf_life_days))) + 256))
 
     @property
     def settling_days(self) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import simpy
 
-from policysim.sim.arrays import Ints
+from policysim.sim.arrays import Floats, Ints
 from policysim.sim.clock import DELIVERY_HOUR, EVENING_HOUR, HOURS_PER_DAY, OPENING_HOUR, At, Phase
 from policysim.sim.decisions import Decision
 from policysim.sim.ledger import Ledger
@@ -65,9 +65,12 @@ class Shop:
         for watcher in self.watchers:
             watcher(phase, day, units, self.state)
 
-    def totals(self) -> Mapping[str, Ints]:
+    def post(self) -> None:
+        """The phases count straight into the ledger."""
+
+    def measures(self, days: int) -> Mapping[str, Floats]:
         total = self._ledger.total
-        return {
+        totals = {
             "demand_per_day": total("served") + total("short"),
             "served_per_day": total("served"),
             "short_per_day": total("short"),
@@ -79,6 +82,7 @@ class Shop:
             "units_ordered_per_day": total("ordered"),
             "orders_cut_per_day": total("cut"),
         }
+        return {name: amount / days for name, amount in totals.items()}
 
 
 def standalone_shop(

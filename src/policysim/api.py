@@ -1,8 +1,9 @@
 """The Python interface."""
 
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -15,6 +16,9 @@ from policysim.scenarios.study.conduct import conduct
 from policysim.scenarios.study.findings import Findings
 from policysim.scenarios.study.workers import Progress
 from policysim.sim.errors import InputError
+
+if TYPE_CHECKING:
+    from policysim.scenarios.warehouse.route import Trip
 
 PathName = str | PathLike[str]
 
@@ -70,6 +74,11 @@ class Results:
         """By case. Without a sweep, the only case is "base"."""
         return self.record["recommendation"]
 
+    @property
+    def conclusions(self) -> list[dict[str, Any]]:
+        """What a sweep shows as a whole: for one over `warehouse.robots`, the smallest fleet."""
+        return self.record.get("conclusions", [])
+
     def report(self, *paths: PathName) -> None:
         """Write the report to each path, as HTML or PDF according to its ending."""
         from policysim.reports.render import write_reports  # Matplotlib is slow to import
@@ -79,6 +88,7 @@ class Results:
     def __repr__(self) -> str:
         cases = self.recommendation
         lines = [f"{case}: " * (len(cases) > 1) + found["sentence"] for case, found in list(cases.items())[:20]]
+        lines[:0] = [found["sentence"] for found in self.conclusions]
         return "\n".join([f"Results of {self.record['name']}", *lines, *["..."] * (len(cases) > 20)])
 
 
@@ -136,6 +146,25 @@ def solve(scenario: PathName | Scenario, policy: str) -> pd.DataFrame:
 def trace(scenario: PathName | Scenario, policy: str, replication: int = 0, days: int | None = None) -> pd.DataFrame:
     """The events of one replication, from the start of its warm-up."""
     return inspection.trace(_study(scenario), policy, replication, days)
+
+
+def route(
+    layout: PathName | Scenario,
+    start: str,
+    goal: str,
+    via: Sequence[str] = (),
+    routing: str = "optimal",
+    seed: int = 0,
+    changes: Mapping[str, Any] | None = None,
+) -> "Trip":
+    """One trip through the stops in `via`, on an edge list, a .map file or a scenario's floor.
+
+    The result has `path`, `length` in metres, and `stops` in the order of their visits.
+    """
+    from policysim.scenarios.warehouse.route import route
+
+    source = layout if isinstance(layout, Scenario) else Path(layout)
+    return route(source, start, goal, [via] if isinstance(via, str) else via, routing, seed, changes or {})
 
 
 def _study(scenario: PathName | Scenario) -> Study:

@@ -1,5 +1,7 @@
 """The command line. Commands import the numeric libraries only when they run."""
 
+import csv
+import json
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -110,7 +112,7 @@ def trace(
     changes: Changes = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """List one replication's events. Orders, trucks and customers come with clock times."""
+    """List one replication's events. Orders, trucks, customers and robots come with clock times."""
     from policysim.reports.terminal import aligned
     from policysim.scenarios.study.export import export
 
@@ -122,6 +124,34 @@ def trace(
         else:
             sys.stdout.writelines(aligned(events))
             sys.stdout.flush()
+
+
+@app.command()
+def route(
+    layout: Annotated[str, typer.Argument(metavar="LAYOUT", help="An edge list, a .map file, or a scenario.")],
+    start: Annotated[str, typer.Option("--from", metavar="PLACE")],
+    goal: Annotated[str, typer.Option("--to", metavar="PLACE")],
+    via: Annotated[list[str] | None, typer.Option(metavar="C,D", help="Stops, in any order.")] = None,
+    routing: Annotated[
+        str, typer.Option(metavar="KIND", help="A routing controller, or file.py:function.")
+    ] = "optimal",
+    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, help="For q_learning.")] = 0,
+    changes: Changes = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with path and length.")] = False,
+) -> None:
+    """Plan one trip on a warehouse floor, visiting the stops in the best order."""
+    from policysim.scenarios.sweep import parse_change
+
+    with plain_errors():
+        stops = [stop for stops in csv.reader(via or [], skipinitialspace=True) for stop in stops if stop.strip()]
+        trip = policysim.route(layout, start, goal, stops, routing, seed, dict(map(parse_change, changes or [])))
+        if as_json:
+            typer.echo(json.dumps(vars(trip)))
+            return
+        moves = len(trip.path) - 1
+        lines = [f"{trip.length:,.10g} m in {moves:,} move{'s' * (moves != 1)}, by {trip.routing} routing"]
+        lines += [f"Stops: {', '.join(trip.stops)}"] * bool(trip.stops)
+        typer.echo("\n".join([*lines, f"Path: {' > '.join(trip.path)}", *trip.notes]))
 
 
 @app.command()

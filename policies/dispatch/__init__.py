@@ -1,0 +1,1 @@
+"""Controllers that decide which orders a free robot takes together."""

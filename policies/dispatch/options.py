@@ -1,0 +1,30 @@
+"""The dispatch controllers that a scenario can name."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from policysim.policies.options import Options, UserOptions
+from policysim.sim.schema import Whole
+
+
+class InSequence(Options):
+    module = "policysim.policies.dispatch.sequences"
+    batch: Annotated[Whole, Field(ge=1)] = 1
+
+
+class Savings(Options):
+    module = "policysim.policies.dispatch.savings"
+    hold_minutes: Annotated[float, Field(ge=0, le=1440)] = 0.0
+
+
+class UserDispatch(UserOptions):
+    module = "policysim.policies.dispatch.user"
+
+
+KINDS: dict[str, type[Options]] = {
+    "fifo": InSequence,
+    "priority": InSequence,
+    "due_date": InSequence,
+    "savings": Savings,
+}

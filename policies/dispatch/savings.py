@@ -1,0 +1,161 @@
+"""Batches that save the most distance, without making an order late.
+
+The order that is due first starts the batch. Others join it one at a time: whichever would drive farthest alone,
+less the detour that it adds (Clarke and Wright's saving, against the batch as it grows).
+"""
+
+import heapq
+import math
+
+import numpy as np
+from numba import njit
+
+from policysim.policies.dispatch.options import Savings
+from policysim.policies.dispatch.sequences import Ranking
+from policysim.policies.plans import Brief, Plan, has_no_table
+from policysim.sim.arrays import Floats, Ints
+from policysim.sim.decisions import Controller
+from policysim.sim.lanes import Lanes
+from policysim.sim.streams import Stream
+from policysim.sim.warehouse.fleet import RETHINK_SECONDS
+from policysim.sim.warehouse.model import ANY_FLOOR, WarehouseModel
+from policysim.sim.warehouse.observation import DispatchView
+from policysim.sim.warehouse.orders import Order
+from policysim.sim.warehouse.ways import ways_on
+
+FEATURES = ANY_FLOOR
+tabulate = has_no_table
+
+CHOICE = 30  # orders looked at beyond a full batch, so that a long queue costs no more to search
+MARGIN = 1.2  # on a trip's expected time, since traffic varies
+LINES, UNITS, SECONDS_LEFT = range(3)
+
+
+def check(options: Savings, brief: Brief) -> None:
+    pass
+
+
+def prepare(options: Savings, brief: Brief) -> Plan:
+    most = brief.model.orders_per_trip
+    if most == 1:
+        note = "It cannot batch, since warehouse.orders_per_trip is 1."
+        return Plan("one order a trip, earliest due first", "given", notes=[note])
+    held = f", waiting up to {options.hold_minutes:g} min for a full batch" * bool(options.hold_minutes)
+    return Plan(f"up to {most} orders a trip, batched by distance saved{held}", "given")
+
+
+def start(options: Savings, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+    model: WarehouseModel = brief.model
+    ways, rankings = ways_on(model.site.floor), [Ranking("due_date") for _ in range(lanes.size)]
+    robot = (
+        model.speed,
+        model.pick_seconds,
+        model.drop_seconds,
+        model.orders_per_trip,
+        float(model.units_per_trip or math.inf),
+    )
+
+    def dispatch(view: DispatchView) -> list[Order]:
+        ranking = rankings[view.lane]
+        ranking.add(view.joined)
+        heap = ranking.heap
+        if len(heap) == 1 and not options.hold_minutes:
+            return [heap.pop()[-1]]
+        entries = [heapq.heappop(heap) for _ in range(min(len(heap), model.orders_per_trip + CHOICE))]
+        orders = [entry[-1] for entry in entries]
+        stops = [ways.nearest(view.location, model.site.stations), *(stop for order in orders for stop in order.stops)]
+        ways.ensure(stops)
+        facts = np.array([(len(order.stops), sum(order.units), order.due - view.now) for order in orders], float)
+        chosen, seconds = _batch(
+            ways.metres, ways.row_of, view.location, np.array(stops), facts, MARGIN * view.slowdown, *robot
+        )
+        taken = chosen.tolist()
+        if options.hold_minutes and _can_hold(orders, len(taken), seconds, view, options, model):
+            taken = []
+        for position, entry in enumerate(entries):
+            if position not in taken:
+                heapq.heappush(heap, entry)
+        return [orders[position] for position in taken]
+
+    return dispatch
+
+
+def _can_hold(
+    orders: list[Order], batched: int, seconds: float, view: DispatchView, options: Savings, model: WarehouseModel
+) -> bool:
+    """Whether all that wait fit one robot with room to spare, and a full batch would still be in time."""
+    units = sum(sum(order.units) for order in orders)
+    if batched < len(orders) or batched == model.orders_per_trip or units == model.units_per_trip:
+        return False
+    soon = view.now + RETHINK_SECONDS
+    closes = math.inf if model.hours.nonstop else model.hours.shift_at(view.now)[1]
+    if soon >= min(min(order.arrived for order in orders) + 60 * options.hold_minutes, closes - seconds):
+        return False
+    return soon + seconds * model.orders_per_trip / batched < orders[0].due
+
+
+@njit(cache=True)
+def _batch(
+    metres: Floats,
+    row_of: Ints,
+    start: int,
+    stops: Ints,
+    facts: Floats,
+    slowdown: float,
+    speed: float,
+    pick_seconds: float,
+    drop_seconds: float,
+    most_orders: int,
+    most_units: float,
+) -> tuple[Ints, float]:
+    """The chosen orders, and the seconds that they should take. `stops` holds the station, then every order's lines."""
+    count = len(facts)
+    first = np.ones(count + 1, np.int64)
+    for order in range(count):
+        first[order + 1] = first[order] + int(facts[order, LINES])
+    tour, trial = np.empty(stops.size + 1, np.int64), np.empty(stops.size + 1, np.int64)
+    tour[0], tour[1] = start, stops[0]
+    size, length = 2, float(metres[row_of[stops[0]], start])
+
+    alone, deadline = np.empty(count), np.empty(count)
+    for order in range(count):
+        alone[order] = length + _insert(metres, row_of, tour, size, stops[first[order] : first[order + 1]], trial)[0]
+        seconds = alone[order] / speed + facts[order, LINES] * pick_seconds + drop_seconds
+        # An order that will be late even alone sets no limit: batching is then the quickest way to catch up.
+        deadline[order] = facts[order, SECONDS_LEFT] if seconds <= facts[order, SECONDS_LEFT] else np.inf
+
+    chosen, taken, best = np.empty(most_orders, np.int64), 0, 0
+    handling, units, limit = 0.0, 0.0, np.inf
+    while best >= 0:
+        detour, size = _insert(metres, row_of, tour, size, stops[first[best] : first[best + 1]], trial)
+        tour, trial = trial, tour
+        length, handling = length + detour, handling + facts[best, LINES] * pick_seconds + drop_seconds
+        units, limit, alone[best] = units + facts[best, UNITS], min(limit, deadline[best]), -np.inf
+        chosen[taken], taken = best, taken + 1
+        best, most_saved = -1, 1e-6
+        for order in range(count if taken < most_orders else 0):
+            if alone[order] > most_saved and units + facts[order, UNITS] <= most_units:
+                detour, _ = _insert(metres, row_of, tour, size, stops[first[order] : first[order + 1]], trial)
+                seconds = (length + detour) / speed + handling + facts[order, LINES] * pick_seconds + drop_seconds
+                if alone[order] - detour > most_saved and seconds * slowdown <= min(limit, deadline[order]):
+                    best, most_saved = order, alone[order] - detour
+    return chosen[:taken], (length / speed + handling) * slowdown
+
+
+@njit(cache=True)
+def _insert(metres: Floats, row_of: Ints, tour: Ints, size: int, stops: Ints, longer: Ints) -> tuple[float, int]:
+    """Copy the tour to `longer`, with each stop where it adds least. Returns the detour and the new size."""
+    for place in range(size):
+        longer[place] = tour[place]
+    detour = 0.0
+    for stop in stops:
+        least, best = np.inf, 1
+        for place in range(1, size):
+            before, after = longer[place - 1], row_of[longer[place]]
+            added = metres[row_of[stop], before] + metres[after, stop] - metres[after, before]
+            if added < least:
+                least, best = added, place
+        for place in range(size, best, -1):
+            longer[place] = longer[place - 1]
+        longer[best], size, detour = stop, size + 1, detour + least
+    return detour, size

@@ -1,0 +1,56 @@
+"""A user's own dispatch function or class."""
+
+from typing import Any
+
+from policysim.policies import user_controller
+from policysim.policies.dispatch.options import UserDispatch
+from policysim.policies.plans import Brief, Plan
+from policysim.sim.decisions import Controller
+from policysim.sim.errors import DecisionError
+from policysim.sim.lanes import Lanes
+from policysim.sim.streams import Stream
+from policysim.sim.warehouse.hours import clock_text
+from policysim.sim.warehouse.model import ANY_FLOOR
+from policysim.sim.warehouse.named import NamedOrder, NamedQueue, Surroundings
+from policysim.sim.warehouse.observation import DispatchView
+from policysim.sim.warehouse.orders import Order
+
+FEATURES = ANY_FLOOR
+check, prepare, tabulate = user_controller.check, user_controller.prepare, user_controller.tabulate
+
+
+def start(options: UserDispatch, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+    own = [
+        _Dispatcher(options, brief, Surroundings(brief.model.site, lanes, lane, stream)) for lane in range(lanes.size)
+    ]
+    return lambda view: own[view.lane](view)
+
+
+class _Dispatcher:
+    def __init__(self, options: UserDispatch, brief: Brief, surroundings: Surroundings) -> None:
+        self._decide = user_controller.UserController(options, brief)
+        self._model, self._surroundings = brief.model, surroundings
+        self._waiting: dict[NamedOrder, Order] = {}
+
+    def __call__(self, view: DispatchView) -> list[Order]:
+        joined = {NamedOrder.of(order, self._model): order for order in view.joined}
+        self._waiting |= joined
+        try:
+            return self._checked(self._decide(NamedQueue(self._surroundings, view, self._model, self._waiting, joined)))
+        except DecisionError as error:
+            place = f"replication {self._surroundings.replication}, {clock_text(view.now)}"
+            raise DecisionError(f"{place}: {error}") from error
+
+    def _checked(self, answer: Any) -> list[Order]:
+        if isinstance(answer, NamedOrder):
+            answer = [answer]
+        if not isinstance(answer, list | tuple):
+            raise DecisionError(f"dispatch must return a list of orders, or [] to wait, not {type(answer).__name__}.")
+        chosen = []
+        for order in answer:
+            if not isinstance(order, NamedOrder):
+                raise DecisionError(f"it returned {order!r}, which is not one of the entries of `orders`.")
+            if order not in self._waiting:
+                raise DecisionError(f"it returned order {order.id} twice, or after it had been taken.")
+            chosen.append(self._waiting.pop(order))
+        return chosen

@@ -1,0 +1,1 @@
+"""Controllers that decide the way that a robot takes through its stops."""

@@ -1,0 +1,35 @@
+"""Always on to the nearest stop that is left."""
+
+from policysim.policies.plans import Brief, Plan, has_no_table
+from policysim.policies.routing.options import Nearest
+from policysim.policies.routing.tours import closed
+from policysim.sim.decisions import Controller
+from policysim.sim.lanes import Lanes
+from policysim.sim.streams import Stream
+from policysim.sim.warehouse.model import ANY_FLOOR
+from policysim.sim.warehouse.observation import Route, RoutingView
+from policysim.sim.warehouse.ways import ways_on
+
+FEATURES = ANY_FLOOR
+tabulate = has_no_table
+
+
+def check(options: Nearest, brief: Brief) -> None:
+    pass
+
+
+def prepare(options: Nearest, brief: Brief) -> Plan:
+    return Plan("Nearest stop next", "given")
+
+
+def start(options: Nearest, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+    ways = ways_on(brief.model.floor)
+
+    def route(trip: RoutingView) -> Route:
+        left, visited = list(trip.stops), [trip.start]
+        while left:
+            visited.append(ways.nearest(visited[-1], left))
+            left.remove(visited[-1])
+        return closed(trip, visited[1:], ways)
+
+    return route

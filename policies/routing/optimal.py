@@ -1,0 +1,45 @@
+"""Shortest ways, and the best order of the stops."""
+
+import numpy as np
+
+from policysim.policies.plans import Brief, Plan
+from policysim.policies.routing.aisle_tours import aisle_tour
+from policysim.policies.routing.next_steps import check_size, next_steps
+from policysim.policies.routing.options import Optimal
+from policysim.policies.routing.tours import best_route
+from policysim.sim.arrays import Array
+from policysim.sim.decisions import Controller
+from policysim.sim.lanes import Lanes
+from policysim.sim.streams import Stream
+from policysim.sim.warehouse.model import ANY_FLOOR
+from policysim.sim.warehouse.observation import Route, RoutingView
+from policysim.sim.warehouse.ways import ways_on
+
+FEATURES = ANY_FLOOR
+
+
+def check(options: Optimal, brief: Brief) -> None:
+    pass
+
+
+def prepare(options: Optimal, brief: Brief) -> Plan:
+    return Plan("Shortest tours", "given")
+
+
+def start(options: Optimal, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+    site = brief.model
+    ways, aisles = ways_on(site.floor), site.floor.aisles
+
+    def route(trip: RoutingView) -> Route:
+        if aisles and aisles.blocks == 1 and len(trip.stops) > 2 and len(trip.ends) == 1 and trip.ends[0] == trip.start:
+            nodes = np.array([trip.start, *trip.stops])
+            tour = aisle_tour(nodes, aisles.rows, aisles.aisle_pitch, aisles.cell_pitch).tolist()
+            return Route([*tour[1:], trip.start], ways)
+        return best_route(trip, ways, site.search_effort)
+
+    return route
+
+
+def tabulate(options: Optimal, brief: Brief) -> tuple[Plan, dict[str, Array]]:
+    check_size(brief.model)
+    return prepare(options, brief), next_steps(brief.model, ways_on(brief.model.floor))

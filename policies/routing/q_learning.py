@@ -1,0 +1,67 @@
+"""Ways that are learned by trial, once for a floor. The stops are then put in the best order by those ways."""
+
+from hashlib import sha256
+
+import numpy as np
+
+from policysim.policies.plans import Brief, Plan
+from policysim.policies.routing.all_goals import GOALS_AT_ONCE, Learner
+from policysim.policies.routing.next_steps import check_size, next_steps
+from policysim.policies.routing.options import QLearning
+from policysim.policies.routing.tours import best_route
+from policysim.sim.arrays import Array, Floats
+from policysim.sim.decisions import Controller
+from policysim.sim.lanes import Lanes
+from policysim.sim.schema import BadKey
+from policysim.sim.streams import Purpose, Stream, Streams
+from policysim.sim.warehouse.model import ANY_FLOOR, Site
+from policysim.sim.warehouse.orders import Draws
+from policysim.sim.warehouse.ways import Ways, ways_on
+
+FEATURES = ANY_FLOOR
+MAX_VALUES = 2_000_000_000
+
+
+def check(options: QLearning, brief: Brief) -> None:
+    site: Site = brief.model
+    if len(site.goals) * len(site.floor.heads) > MAX_VALUES:
+        raise BadKey(
+            "kind",
+            f"{len(site.goals):,} goals and {len(site.floor.heads):,} moves make more than the limit of "
+            f'{MAX_VALUES:,} values to learn. "optimal" takes the same ways without learning them.',
+        )
+
+
+def prepare(options: QLearning, brief: Brief) -> Plan:
+    site: Site = brief.model
+    draws = Draws(Streams(brief.seed, Purpose.TRAINING), 0, 0)
+    learner = Learner(site.floor, lambda number, count: draws("exploring", number, count))
+    goals = site.goals[np.argsort(draws("goals", 0, len(site.goals)))]  # so that the first are a fair sample
+
+    # The truth serves the learning curve alone.
+    shortest = np.column_stack([ways_on(site.floor).to(goal).copy() for goal in goals[:GOALS_AT_ONCE].tolist()])
+    pairs, curve = np.isfinite(shortest) & (shortest > 0), [(0.0, 0.0)]
+
+    def watch(values: Floats) -> None:
+        found, best = values[pairs] < np.inf, values[pairs] <= shortest[pairs] * (1 + 1e-6)
+        curve.append((found.mean(), best.mean()) if len(found) else (1.0, 1.0))
+
+    moves = learner.learn(goals, watch)
+    settings = {"trials": learner.trials, "table": sha256(goals.tobytes() + moves.tobytes()).hexdigest()[:16]}
+    arrays = {"goals": goals, "moves": moves, "progress": np.array(curve)}
+    return Plan(f"Ways learned by Q-learning in {learner.trials:,} trial moves", "trained", settings, arrays)
+
+
+def learned_ways(site: Site, plan: Plan) -> Ways:
+    return ways_on(site.floor, (plan.arrays["goals"], plan.arrays["moves"]), plan.settings["table"])
+
+
+def start(options: QLearning, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+    ways = learned_ways(brief.model, plan)
+    return lambda trip: best_route(trip, ways, brief.model.search_effort)
+
+
+def tabulate(options: QLearning, brief: Brief) -> tuple[Plan, dict[str, Array]]:
+    check_size(brief.model)
+    plan = prepare(options, brief)
+    return plan, next_steps(brief.model, learned_ways(brief.model, plan))

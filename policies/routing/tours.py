@@ -1,0 +1,89 @@
+"""The best order in which to visit some stops, on any floor."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+from numba import njit
+
+from policysim.sim.arrays import Floats, Ints
+from policysim.sim.warehouse.observation import Route, RoutingView
+from policysim.sim.warehouse.ways import Ways
+
+EXACT_STOPS = 15  # the work doubles with each stop
+ITERATIONS_PER_STOP = 5
+LONGEST_LEG = 10**9  # in the solver's whole units
+
+
+def best_route(trip: RoutingView, ways: Ways, effort: float = 1.0) -> Route:
+    stops: Sequence[int] = trip.stops
+    if len(stops) > 1:
+        nodes = [*stops, *trip.ends]
+        ways.ensure(nodes)
+        legs = _legs(ways.metres, ways.row_of, trip.start, np.array(nodes), len(stops))
+        order = _held_karp(legs).tolist() if len(stops) <= EXACT_STOPS else _searched(legs, effort)
+        stops = [stops[stop] for stop in order]
+    return closed(trip, stops, ways)
+
+
+def closed(trip: RoutingView, waypoints: Sequence[int], ways: Ways) -> Route:
+    """On to the nearest end."""
+    return Route([*waypoints, ways.nearest(waypoints[-1] if waypoints else trip.start, trip.ends)], ways)
+
+
+@njit(cache=True)
+def _legs(metres: Floats, row_of: Ints, start: int, nodes: Ints, stops: int) -> Floats:
+    """By (to, from). The index after the stops stands for the start, or as a goal for the nearest end."""
+    legs = np.full((stops + 1, stops + 1), np.inf, np.float32)
+    for goal in range(nodes.size):
+        row = min(goal, stops)
+        for source in range(stops + 1):
+            legs[row, source] = min(
+                legs[row, source], metres[row_of[nodes[goal]], nodes[source] if source < stops else start]
+            )
+    return legs
+
+
+@njit(cache=True)
+def _held_karp(legs: Floats) -> Ints:
+    """least[S, j] is the shortest way from stop j through all the stops in S to an end."""
+    stops = len(legs) - 1
+    least = np.full((1 << stops, stops + 1), np.inf, np.float32)
+    least[0] = legs[stops]
+    for left in range(1, 1 << stops):
+        row = least[left]
+        for stop in range(stops):
+            if left >> stop & 1:
+                rest, into = least[left ^ (1 << stop), stop], legs[stop]
+                for source in range(stops + 1):
+                    through = into[source] + rest
+                    row[source] = through if through < row[source] else row[source]
+    order, left, here = np.empty(stops, np.int64), (1 << stops) - 1, stops
+    for place in range(stops):
+        for stop in range(stops):
+            if left >> stop & 1 and legs[stop, here] + least[left ^ (1 << stop), stop] == least[left, here]:
+                order[place] = stop
+        here = order[place]
+        left ^= 1 << here
+    return order
+
+
+def _searched(legs: Floats, effort: float) -> list[int]:
+    """PyVRP's local search, stopped by a count of iterations so that it repeats."""
+    import pyvrp  # few trips need it
+
+    stops, passable = len(legs) - 1, np.isfinite(legs.T)
+    scaled = legs.T.astype(float) * (LONGEST_LEG / (legs[np.isfinite(legs)].max(initial=0) or 1))
+    whole = np.where(passable, scaled, LONGEST_LEG * len(legs)).round().astype(np.int64)
+    np.fill_diagonal(whole, 0)
+    problem = pyvrp.ProblemData(
+        [pyvrp.Location(0, 0) for _ in legs],
+        [pyvrp.Client(stop) for stop in range(stops)],
+        [pyvrp.Depot(stops)],
+        [pyvrp.VehicleType()],
+        [whole],
+        [np.zeros_like(whole)],
+    )
+    iterations = pyvrp.stop.MaxIterations(round(effort * ITERATIONS_PER_STOP * stops))
+    (route,) = pyvrp.solve(problem, iterations, collect_stats=False).best.routes()
+    return [cast(int, activity.idx) for activity in route if activity.is_client()]

@@ -1,0 +1,48 @@
+"""Read a column of text as dates with times of day, or as either alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from policysim.scenarios.data.dates import SERIAL, read_dates
+from policysim.scenarios.data.numbers import bad_cell
+
+CLOCK = (
+    r"(?i)(?:^|[t\s,]+)(?P<hour>\d{1,2}):(?P<minute>\d{2})(?::(?P<second>\d{2}(?:[.,]\d+)?))?"
+    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:z|utc|gmt|[+-]\d{2}(?::?\d{2})?)?$"
+)
+
+
+@dataclass(frozen=True)
+class Moments:
+    dates: pd.Series | None  # None if the column holds times of day alone
+    seconds: pd.Series | None  # after midnight; None if it holds dates alone
+
+
+def read_moments(cells: pd.Series, date_format: str | None) -> Moments:
+    """As written: a time zone is dropped. A date without a time, among others with one, is midnight."""
+    if (cells == "").any():
+        raise bad_cell(cells, cells == "", "is blank. Fill it in, or remove the row.")
+    distinct, codes = cells.drop_duplicates(), pd.factorize(cells)[0]
+    clock = distinct.str.extract(CLOCK)
+    hour, minute = (clock[part].astype(float) for part in ("hour", "minute"))
+    second, half = clock.second.str.replace(",", ".").astype(float).fillna(0), clock.half.str.lower()
+    days = distinct.str.replace(CLOCK, "", regex=True)
+    seconds = 3600 * hour.where(half.isna(), hour % 12 + 12 * (half == "p")) + 60 * minute + second
+    wrong = (seconds > 86400) | (minute > 59) | (second >= 61) | (half.notna() & (hour > 12)) | days.str.contains(":")
+    if wrong.any():
+        raise bad_cell(distinct, wrong, "is not a time such as 14:05, 14:05:30 or 2:05 PM.")
+    serial = distinct.str.fullmatch(SERIAL) & (date_format is None)
+    seconds[serial] = np.round(distinct[serial].str.replace(",", ".").astype(float) % 1 * 86400)
+
+    def spread(values: pd.Series) -> pd.Series:
+        return pd.Series(values.to_numpy()[codes], index=cells.index)
+
+    if (days == "").all():
+        return Moments(None, spread(seconds))
+    if (days == "").any():
+        raise bad_cell(distinct, days == "", "has no date, but other rows of the column do.")
+    has_clock = date_format is not None and ("%H" in date_format or "%I" in date_format)
+    dates = spread(read_dates(distinct if has_clock else days, date_format))
+    return Moments(dates, spread(seconds.fillna(0)) if seconds.any() else None)

@@ -1,0 +1,1 @@
+"""From the `[warehouse]` table to a model, and what a study says of it."""

@@ -1,0 +1,57 @@
+"""Signs that a warehouse's measured days do not stand for the long run."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from policysim.scenarios.study.cases import ResolvedCase
+from policysim.scenarios.study.judgement import Judgement
+from policysim.scenarios.study.tasks import Contender
+from policysim.scenarios.study.wording import joined, number, percent
+from policysim.scenarios.warehouse.resolve import KEEPS_UP
+from policysim.sim.metrics import COST
+from policysim.sim.warehouse.metrics import DONE, RECEIVED, UNSETTLED
+from policysim.sim.warehouse.orders import RecordedOrders
+
+NOTICEABLE = 0.02  # of the orders
+HEAVY_TRAFFIC = 0.25  # of the time on trips
+ONE_HISTORY = (
+    "Nothing is left to chance, so every run is the same and the intervals have no width. They do not say how other "
+    "days would go. Two replications are enough."
+)
+
+
+def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contender]) -> list[str]:
+    named = defaultdict(list)
+    for policy, estimates in judged.estimates.items():
+        for text in _doubts(case, {name: estimate.mean for name, estimate in estimates.items()}):
+            named[text].append(f'"{policy}"')
+    is_certain = isinstance(case.models["warehouse"].orders, RecordedOrders) and all(
+        estimates[name].half_width == 0
+        for estimates in judged.estimates.values()
+        for name in (COST.name, "p95_order_minutes")
+    )
+    return [text.format(joined(policies)) for text, policies in named.items()] + [ONE_HISTORY] * is_certain
+
+
+def _doubts(case: ResolvedCase, mean: dict[str, float]) -> Iterator[str]:
+    """Each has a gap for the policies' names."""
+    gained, received = mean["backlog"] - mean["opening_backlog"], mean[RECEIVED] * case.days
+    if mean[UNSETTLED.name] > KEEPS_UP.value:
+        yield (
+            f"The queue never settles under {{}}: {number(mean[RECEIVED], 0)} orders come a day and "
+            f"{number(mean[DONE], 0)} are finished. A longer run would show more lateness and cost."
+        )
+    elif mean[UNSETTLED.name] > 0.1:
+        yield (
+            f"The fleet barely keeps up under {{}}: the queue never settles in {percent(mean[UNSETTLED.name], 0)} of "
+            "the runs. Raise run.days to see where it ends."
+        )
+    elif gained > max(NOTICEABLE * received, 5):
+        yield f"Under {{}}, {number(mean['backlog'], 0)} orders are still open at the end, and their travel is not counted."
+    if mean["traffic_hours_per_day"] > HEAVY_TRAFFIC * mean["busy_hours_per_day"]:
+        yield (
+            "Under {}, over a quarter of the time on trips goes on waiting for other robots. Robots here wait and never "
+            "detour, so a cleverer traffic system, or more lanes and stations, would do better."
+        )
+    if mean["trips_cut_per_day"]:
+        yield "Some batches of {} were more than a robot carries, and were cut to fit."

@@ -1,0 +1,118 @@
+"""Read the orders to replay from a file of order lines."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from policysim.scenarios.data.numbers import bad_cell
+from policysim.scenarios.data.tables import TOTALS
+from policysim.scenarios.study.wording import counted, listed
+from policysim.scenarios.warehouse.layouts import FloorPlan
+from policysim.scenarios.warehouse.locations import Rows, nodes_of
+from policysim.scenarios.warehouse.order_times import line_times
+from policysim.scenarios.warehouse.places import folded
+from policysim.sim.arrays import Ints
+from policysim.sim.errors import InputError
+from policysim.sim.warehouse.order_keys import MAX_LINES, ReplayedOrders
+from policysim.sim.warehouse.orders import RecordedOrders, Timing
+
+OPTIONAL = ("product", "units", "date", "time", "due", "priority")
+MAX_UNITS = 1_000_000  # of one line
+
+
+@dataclass(frozen=True)
+class OrderFile:
+    orders: RecordedOrders  # whose products count from the most often picked
+    codes: list[str] | None  # of those products; None where each location stands for one
+    nodes: Ints | None  # where they lie, if the file says
+    first_date: pd.Timestamp | None
+    notes: list[str]
+
+
+def read_orders(content: bytes, source: ReplayedOrders, timing: Timing, plan: FloorPlan, reslot: bool) -> OrderFile:
+    """With `reslot`, the file's locations give way to its products."""
+    rows, notes = Rows(content, source, "order", OPTIONAL), list[str]()
+    units = _units(rows, notes)
+    by_place = rows.has_places and not (reslot and "product" in rows)
+    if not by_place and "product" not in rows:
+        raise InputError(
+            "nothing says where the lines lie. Name `location`, `aisle` and `cell`, `coordinates` or `product`."
+        )
+    what = nodes_of(rows, plan, notes) if by_place else _codes(rows.filled("product"))
+    picks = what.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    times = line_times(rows, source, notes)
+    lines = pd.DataFrame({"day": times.days, "name": rows.filled("order"), "product": picks.index.get_indexer(what)})
+    known = {"arrived": times.arrived, "due": times.due, "priority": _priorities(rows, source, notes)}
+    lines = lines.assign(units=units, **{name: column for name, column in known.items() if column is not None})
+    orders = _grouped(lines.sort_values(["day", "name", "product", "units"]), timing, notes)
+    codes, nodes = (None, picks.index.to_numpy()) if by_place else (list(picks.index), None)
+    return OrderFile(orders, codes, nodes, times.first_date, notes)
+
+
+def _codes(cells: pd.Series) -> pd.Series:
+    return cells.map({code: folded(code) for code in cells.unique()})
+
+
+def _units(rows: Rows, notes: list[str]) -> pd.Series:
+    """Also drops the rows that are not picks."""
+    totals = rows.table.apply(lambda cells: cells.str.fullmatch(TOTALS, case=False)).any(axis=1).astype(bool)
+    totals &= (rows.table == "").any(axis=1) | rows["order"].str.fullmatch(TOTALS, case=False)
+    if totals.any():
+        notes.append(f"Totals ({listed('row', rows.table.index[totals])}) were left out.")
+        rows.keep(~totals)
+    units = rows.numbers(rows["units"]) if "units" in rows else pd.Series(1.0, rows.table.index)
+    if (wrong := (units % 1 > 0) | (units > MAX_UNITS)).any():
+        raise bad_cell(rows["units"], wrong, f"is not a whole number up to {MAX_UNITS:,}.")
+    if (empty := units <= 0).any():
+        notes.append(f"Lines with no units, or fewer ({listed('row', units.index[empty])}), were left out.")
+        rows.keep(~empty)
+    if units.isna().any():
+        notes.append(f"Lines with blank units ({listed('row', units.index[units.isna()])}) count as one unit each.")
+    if rows.table.empty:
+        raise InputError("there are no order lines under the header.")
+    return units[~empty].fillna(1).astype(int)
+
+
+def _priorities(rows: Rows, source: ReplayedOrders, notes: list[str]) -> pd.Series | None:
+    if "priority" not in rows:
+        if source.priorities:
+            raise InputError("`priorities` needs a `priority` column.")
+        return None
+    if source.rush_share:
+        raise InputError(f"column {rows['priority'].name!r} gives the priorities, so leave out `rush_share`.")
+    cells = rows["priority"]
+    if source.priorities:
+        ranks = {"": 0} | {folded(name): rank for rank, name in enumerate(reversed(source.priorities))}
+        found = cells.map({cell: ranks.get(folded(cell)) for cell in cells.unique()})
+        if found.isna().any():
+            raise bad_cell(cells, found.isna(), "is not in `priorities`.")
+        return found.astype(int)
+    if (wrong := ~cells.str.fullmatch(r"(-?\d{1,9}([.,]0+)?)?")).any():
+        raise bad_cell(cells, wrong, "is not a whole number. List the values in `priorities`, most urgent first.")
+    found = rows.numbers(cells)
+    if found.nunique() > 1:
+        notes.append(f"A higher {cells.name} was taken as more urgent. If it is not, list the values in `priorities`.")
+    return found.fillna(min(0, found.min() - 1) if found.nunique() == 1 else found.min()).fillna(0).astype(int)
+
+
+def _grouped(lines: pd.DataFrame, timing: Timing, notes: list[str]) -> RecordedOrders:
+    """An order arrives with its first line, and takes its lines' earliest due time and highest priority."""
+    rules = {name: rule for name, rule in (("arrived", "min"), ("due", "min"), ("priority", "max")) if name in lines}
+    orders = lines.groupby(["day", "name"], sort=False).agg({"product": "size", **rules}).reset_index()
+    if (longest := orders["product"].max()) > MAX_LINES:
+        name = orders.name[orders["product"].idxmax()]
+        raise InputError(
+            f"order {name!r} has {longest:,} lines, and the limit is {MAX_LINES}. Check `order`, or split it."
+        )
+    if reused := orders.name[orders.name.duplicated()].nunique():
+        notes.append(f"{counted(reused, 'order number')} came on more than one day, and count as an order on each.")
+    given = {name: orders[name].to_numpy() if name in rules else None for name in ("arrived", "due", "priority")}
+    first = np.concatenate([[0], np.cumsum(orders["product"])])
+    products, units = lines["product"].to_numpy(), lines.units.to_numpy()
+    recorded = RecordedOrders(
+        timing, tuple(orders.name), orders.day.to_numpy(), None, None, None, first, products, units
+    )
+    if "due" in rules and (early := int((orders.due < orders.get("arrived", orders.day * 86400)).sum())):
+        notes.append(f"{counted(early, 'order')} came after the due time, so lateness runs from the arrival.")
+    return replace(recorded, **given)

@@ -1,0 +1,110 @@
+"""From the `[warehouse]` table to a model."""
+
+from dataclasses import replace
+from itertools import cycle, islice
+
+import numpy as np
+
+from policysim.policies.plans import Limit
+from policysim.scenarios.schema import RunSettings
+from policysim.scenarios.study.inputs import Inputs, ResolvedStage
+from policysim.scenarios.warehouse.assumptions import assumed_times, assumptions, likely_mistakes
+from policysim.scenarios.warehouse.demand import demand_of
+from policysim.scenarios.warehouse.layouts import floor_plan
+from policysim.sim.errors import InputError
+from policysim.sim.streams import Purpose, Streams
+from policysim.sim.warehouse.hours import DAY, WorkingHours
+from policysim.sim.warehouse.metrics import UNSETTLED
+from policysim.sim.warehouse.model import Site, WarehouseModel
+from policysim.sim.warehouse.orders import Draws, GeneratedOrders, RecordedOrders
+from policysim.sim.warehouse.parameters import WarehouseParameters
+from policysim.sim.warehouse.ways import ways_on
+
+MAX_LINES = 20_000_000  # in one replication
+MAX_LOADS = 1000  # of one order
+ROBOTS_PER_CHARGER = 4
+SAMPLED_ORDERS, LIGHT_LOAD = 200, 0.7
+# At exactly full load, a queue stays unemptied through the second half of a run in half of the runs.
+KEEPS_UP = Limit(UNSETTLED, "max", 0.5, "its queue never settles")
+
+
+def resolve(warehouse: WarehouseParameters, inputs: Inputs, run: RunSettings) -> ResolvedStage:
+    floor_key = warehouse.model_dump_json(include={"layout", "spacing_m"})
+    plan = inputs.once(floor_key, lambda: floor_plan(warehouse.layout, warehouse.spacing_m, inputs))
+    demand_key = warehouse.model_dump_json(include={"orders", "slotting", "working_hours"})
+    demand = inputs.once((floor_key, demand_key), lambda: demand_of(warehouse, plan, inputs))
+    chargers = plan.chargers
+    if warehouse.battery and not chargers:
+        count = warehouse.battery.chargers or -(-warehouse.robots // ROBOTS_PER_CHARGER)
+        chargers = tuple(islice(cycle(plan.stations), count))
+    goals = np.union1d(demand.slots.locations, plan.stations)
+    model = WarehouseModel(
+        site=Site(plan.floor, plan.stations, goals),
+        parking=plan.parking,
+        chargers=chargers,
+        orders=demand.orders,
+        slots=demand.slots,
+        robots=warehouse.robots,
+        speed=warehouse.speed_m_per_s,
+        pick_seconds=warehouse.pick_seconds,
+        drop_seconds=warehouse.drop_seconds,
+        orders_per_trip=warehouse.orders_per_trip,
+        units_per_trip=warehouse.units_per_trip,
+        traffic=warehouse.traffic,
+        hours=WorkingHours.between(warehouse.working_hours),
+        battery=warehouse.battery,
+        robot_cost_per_hour=warehouse.robot_cost_per_hour,
+        travel_cost_per_km=warehouse.travel_cost_per_km,
+        late_cost_per_hour=warehouse.late_cost_per_hour,
+        measuring_days=run.days or 1,
+    )
+    if isinstance(model.orders, RecordedOrders):
+        warmup_days = run.warmup_days or 0
+        model = replace(model, measuring_days=_replayed_days(model.orders, warmup_days, run.days))
+        _check_loads(model.orders, model.units_per_trip)
+    else:
+        warmup_days = _settling_days(model, model.orders) if run.warmup_days is None else run.warmup_days
+        model = replace(model, orders=replace(model.orders, warmup_days=warmup_days))
+    if (lines := model.orders.lines_per_day * (warmup_days + model.measuring_days)) > MAX_LINES:
+        raise InputError(
+            f"run.days: a replication would have about {lines:,.0f} order lines, and the limit is {MAX_LINES:,}. "
+            "Run fewer days."
+        )
+    return ResolvedStage(
+        true=model,
+        assumed=model,
+        warmup_days=warmup_days,
+        assumptions=assumptions(warehouse, model, demand),
+        data_notes=plan.notes + demand.notes,
+        caveats=assumed_times(warehouse, model, warmup_days) + likely_mistakes(warehouse),
+        briefs={"routing": model.site},
+        vital_limits=(KEEPS_UP,),
+    )
+
+
+def _replayed_days(orders: RecordedOrders, warmup_days: int, days: int | None) -> int:
+    if warmup_days >= orders.span_days:
+        raise InputError(
+            f"run.warmup_days: the file spans {orders.span_days:,} days, so none would be left to measure."
+        )
+    return days or orders.span_days - warmup_days
+
+
+def _check_loads(orders: RecordedOrders, capacity: int | None) -> None:
+    units = np.add.reduceat(orders.units, orders.first[:-1])
+    if capacity and units.max() > MAX_LOADS * capacity:
+        raise InputError(
+            f"warehouse.units_per_trip: order {orders.names[units.argmax()]!r} has {units.max():,} units, which is "
+            f"over the limit of {MAX_LOADS:,} loads."
+        )
+
+
+def _settling_days(model: WarehouseModel, orders: GeneratedOrders) -> int:
+    """None for a steady, light load, which forgets its empty start within minutes."""
+    if not model.hours.nonstop or np.ptp(np.diff(orders.timing.shares) / np.diff(orders.timing.times)) > 1e-12:
+        return 1
+    draws, ways, station = Draws(Streams(0, Purpose.TUNING), 0, 0), ways_on(model.site.floor), model.site.stations[0]
+    sample = list(replace(orders, per_day=SAMPLED_ORDERS).on(0, draws).placed(model.slots.drawn(draws)))
+    metres = np.mean([ways.along(station, [*sorted(order.stops), station]) for order in sample])
+    seconds = metres / model.speed + np.mean([len(order.stops) for order in sample]) * model.pick_seconds
+    return int(bool(model.battery) or orders.per_day * (seconds + model.drop_seconds) > LIGHT_LOAD * model.robots * DAY)

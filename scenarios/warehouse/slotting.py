@@ -1,0 +1,63 @@
+"""Which product lies where, and how often each is picked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from policysim.scenarios.data.numbers import bad_cell
+from policysim.scenarios.warehouse.layouts import FloorPlan
+from policysim.scenarios.warehouse.locations import Rows, nodes_of
+from policysim.scenarios.warehouse.places import folded
+from policysim.sim.arrays import Floats, Ints
+from policysim.sim.errors import InputError
+from policysim.sim.warehouse.model import Slots
+from policysim.sim.warehouse.order_keys import SlottingFile
+from policysim.sim.warehouse.ways import ways_on
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    codes: pd.Index
+    nodes: Ints
+    picks: Floats | None
+    notes: list[str]
+
+
+def by_rule(rule: str, products: int, plan: FloorPlan) -> Slots:
+    """Products count from the most popular. If they outnumber the locations, neighbours in that order share one."""
+    plan.require_reach(plan.storage, "Add the missing links, or list the places that hold products in `storage`.")
+    if rule == "random":
+        return Slots(plan.storage, products, shuffled=True)
+    ways = ways_on(plan.floor)
+    metres = np.min([ways.to(station)[plan.storage] for station in plan.stations], axis=0)
+    nearest_first = plan.storage[np.argsort(metres, kind="stable")]
+    return Slots(nearest_first[np.arange(products) * min(len(nearest_first), products) // products], products)
+
+
+def read_catalogue(content: bytes, source: SlottingFile, plan: FloorPlan) -> Catalogue:
+    rows, notes = Rows(content, source, "product", ("picks",)), list[str]()
+    if rows.table.empty or not rows.has_places:
+        raise InputError("it needs a row for each product, with a `location`, an `aisle` and `cell`, or `coordinates`.")
+    table = pd.DataFrame({"code": rows.filled("product").map(folded), "node": nodes_of(rows, plan, notes)})
+    if "picks" in rows:
+        table["picks"] = rows.numbers(rows["picks"])
+        if (wrong := ~table.picks.between(0, 1e15)).any() or not table.picks.any():
+            raise bad_cell(rows["picks"], wrong, "is not a count of picks. Give each product 0 or more, and some more.")
+    table = table.drop_duplicates()
+    if (twice := table.code.duplicated()).any():
+        raise bad_cell(rows["product"][table.index], twice, "is listed twice, differently. Keep one row for it.")
+    if "picks" in rows:
+        table = table.sort_values(["picks", "code"], ascending=[False, True])
+    return Catalogue(
+        pd.Index(table.code), table.node.to_numpy(), table.picks.to_numpy() if "picks" in rows else None, notes
+    )
+
+
+def popularity(products: int, top_fifth_share: float) -> Floats:
+    """The share of picks that go to the most popular 1, 2, ... products, on Bender's curve (1 + s) x / (s + x)."""
+    ranks = np.arange(1, products + 1) / products
+    if top_fifth_share <= 0.2:
+        return ranks
+    skew = 0.2 * (1 - top_fifth_share) / (top_fifth_share - 0.2)
+    return (1 + skew) * ranks / (skew + ranks)

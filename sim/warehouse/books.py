@@ -1,0 +1,84 @@
+"""One replication's running totals, which are posted to the ledger at the end of each period."""
+
+import math
+from array import array
+from collections.abc import Iterable
+
+import numpy as np
+
+from policysim.sim.warehouse.hours import DAY, HOUR, INSTANT, WorkingHours
+from policysim.sim.warehouse.orders import Order
+
+
+class Books:
+    """An order's time and lateness fall in the periods in which they pass, so that an open order counts too.
+
+    A trip and its distance count when it ends.
+    """
+
+    def __init__(self, now: float, robots: int, hours: WorkingHours) -> None:
+        self._robots, self._hours, self._began = robots, hours, now
+        self.open: dict[int, Order] = {}
+        self.last_clear = now  # when no order was last waiting for a robot
+        self._ever_received = 0
+        self._start_period(now)
+
+    def _start_period(self, now: float) -> None:
+        self.since, self._opening_backlog = now, len(self.open)
+        self.received = self.trips = self.cut = self._late = 0
+        self.metres = self.trip = self.traffic = self.station_wait = self.charging = self.overtime = 0.0
+        self.busy = self._open_seconds = self._late_seconds = self.wait = 0.0
+        self._order_times = array("d")
+
+    def finish(self, order: Order, now: float) -> None:
+        self._order_times.append(now - order.arrived)
+        self._charge(order, now)
+        del self.open[order.number]
+
+    def _charge(self, order: Order, now: float) -> None:
+        since = self.since
+        self._open_seconds += now - (order.arrived if order.arrived > since else since)
+        if now > order.due + INSTANT:
+            self._late_seconds += now - max(order.due, since)
+            self._late += order.due + INSTANT >= since or order.arrived >= since
+
+    def close(
+        self, now: float, unstarted: Iterable[Order], trips_since: Iterable[float], waiting: int
+    ) -> dict[str, float]:
+        """The period's amounts. The next period starts now."""
+        for order in self.open.values():
+            self._charge(order, now)
+        self.wait += sum(now - max(order.arrived, self.since) for order in unstarted)
+        self.busy += sum(now - max(started, self.since) for started in trips_since)
+        paid = self._robots * float(self._hours.worked(now) - self._hours.worked(self.since)) + self.overtime
+        finished = np.frombuffer(self._order_times)
+        ages = np.concatenate([finished, [now - order.arrived for order in self.open.values()]])
+        # Over whole days, if there are two, so that a daily peak is not taken for a queue that grows.
+        watched = max((now - self._began) / 2, DAY * (now - self._began > 1.5 * DAY))
+        self._ever_received += self.received
+        amounts = {
+            "orders_received_per_day": self.received,
+            "throughput_per_day": len(finished),
+            "late_orders_per_day": min(self._late, self.received),
+            "late_hours": self._late_seconds / HOUR,
+            "order_minutes_per_day": self._open_seconds / 60,
+            "wait_minutes_per_day": self.wait / 60,
+            "trips_per_day": self.trips,
+            "trips_cut_per_day": self.cut,
+            "distance_m_per_day": self.metres,
+            "trip_seconds_per_day": self.trip,
+            "work_seconds_per_day": self.trip - self.traffic - self.station_wait,
+            "traffic_hours_per_day": self.traffic / HOUR,
+            "station_wait_hours_per_day": self.station_wait / HOUR,
+            "charging_hours_per_day": self.charging / HOUR,
+            "busy_hours_per_day": self.busy / HOUR,
+            "robot_hours_per_day": paid / HOUR,
+            # Open orders can only raise it: a rule must not look quick by leaving some for ever.
+            "p95_order_minutes": max((np.quantile(times, 0.95) for times in (finished, ages) if len(times)), default=0)
+            / 60,
+            "opening_backlog": self._opening_backlog,
+            "backlog": len(self.open),
+            "unsettled_share": self.last_clear < now - watched and waiting > math.sqrt(self._ever_received),
+        }
+        self._start_period(now)
+        return amounts

@@ -1,0 +1,238 @@
+"""The robots of one replication, as SimPy processes. A trip takes two events, however long it is."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import simpy
+
+from policysim.sim.clock import HOURS_PER_DAY
+from policysim.sim.decisions import Decision
+from policysim.sim.errors import InputError
+from policysim.sim.warehouse.books import Books
+from policysim.sim.warehouse.hours import HOUR, INSTANT
+from policysim.sim.warehouse.model import WarehouseModel
+from policysim.sim.warehouse.observation import Route, RoutingView
+from policysim.sim.warehouse.orders import Order
+from policysim.sim.warehouse.queue import OrderQueue
+from policysim.sim.warehouse.traffic import Drive, Traffic
+from policysim.sim.warehouse.ways import ways_on
+
+Process = Generator[simpy.Event, Any, Any]
+
+RETHINK_SECONDS = 10.0  # a dispatcher that takes nothing is asked again within this time
+RECENT = 0.02  # the weight of the latest trip in the slowdown
+
+
+@dataclass(slots=True)
+class Robot:
+    number: int
+    node: int
+    bay: int | None
+    charge: float  # seconds of work left
+    trip_since: float | None = None
+
+
+@dataclass
+class Errand:
+    """For watchers, who get it as it starts. The times of its service are filled in when the robot arrives."""
+
+    kind: Literal["trip", "charge", "park"]
+    robot: int
+    started: float
+    drive: Drive
+    metres: float
+    orders: list[Order] = field(default_factory=list)
+    served_from: float = math.inf
+    ended: float = math.inf
+
+
+class Fleet:
+    """A free robot takes work at once. Of several idle ones, the one that has waited longest goes first."""
+
+    def __init__(
+        self, env: simpy.Environment, model: WarehouseModel, lane: int, dispatch: Decision, routing: Decision
+    ) -> None:
+        self._env, self._model, self._lane, self._dispatch, self._routing = env, model, lane, dispatch, routing
+        site, battery = model.site, model.battery
+        self.watchers: list[Callable[[Errand], None]] = []
+        self.books = Books(self.now, model.robots, model.hours)
+        self.queue = OrderQueue(lane, model.orders_per_trip, model.units_per_trip, self.books)
+        self._traffic, self._shortest = Traffic(site.floor, model.speed, model.traffic), ways_on(site.floor)
+        self._idle: deque[simpy.Event] = deque()
+        self._rethinking, self._shift_ends = False, math.inf if model.hours.nonstop else -math.inf
+        self._station_free = dict.fromkeys(site.stations, -math.inf)
+        self._charger_free = [-math.inf] * len(model.chargers)
+        self._charger_promised = self._charger_free.copy()
+        self._full = battery.run_hours * HOUR if battery else math.inf
+        self._low = battery.charge_below * self._full if battery else 0.0
+        homes = model.parking or site.stations
+        self._robots = []
+        for number in range(model.robots):
+            # Charges start evenly spread, as in a fleet that has been running.
+            charge = self._low + (self._full - self._low) * (number + 0.5) / model.robots
+            home = homes[number % len(homes)]
+            self._robots.append(Robot(number, home, home if model.parking else None, charge))
+            env.process(self._work(self._robots[-1]))
+        if not model.hours.nonstop:
+            env.process(self._keep_hours())
+
+    @property
+    def now(self) -> float:
+        return (self._env.now - HOURS_PER_DAY) * HOUR
+
+    def until(self, time: float) -> simpy.Timeout:
+        return simpy.Timeout(self._env, max(time / HOUR + HOURS_PER_DAY - self._env.now, 0))
+
+    def call_robot(self) -> None:
+        if self._idle and self.queue.waiting:
+            self._idle.popleft().succeed()
+
+    def close_books(self) -> dict[str, float]:
+        on_trips = [robot.trip_since for robot in self._robots if robot.trip_since is not None]
+        return self.books.close(self.now, self.queue.unstarted.values(), on_trips, len(self.queue.waiting))
+
+    def _keep_hours(self) -> Process:
+        while True:
+            starts, ends = self._model.hours.shift_at(self.now + INSTANT)
+            if starts > self.now:
+                yield self.until(starts)
+            self._shift_ends = ends
+            self.call_robot()
+            yield self.until(ends)
+            while self._idle and self._model.battery:
+                self._idle.popleft().succeed()
+
+    def _work(self, robot: Robot) -> Process:
+        queue, view = self.queue, self.queue.view
+        while True:
+            now = self.now
+            on_shift = now + INSTANT < self._shift_ends
+            if robot.charge < (self._low if on_shift else self._full) < math.inf:
+                yield from self._recharge(robot)
+                continue
+            if queue.waiting and on_shift:
+                view.now, view.location, view.other_idle_robots = now, robot.node, len(self._idle)
+                chosen = yield from self._dispatch.ask(view)
+                view.joined.clear()
+                if chosen:
+                    yield from self._trip(robot, queue.fitted(chosen), now)
+                    continue
+                self._rethink_later()
+            if robot.bay is not None and robot.node != robot.bay:
+                yield from self._park(robot, robot.bay)
+                continue
+            self._idle.append(self._env.event())
+            yield self._idle[-1]
+
+    def _rethink_later(self) -> None:
+        def rethink(_: simpy.Event) -> None:
+            self._rethinking = False
+            self.call_robot()
+
+        if not self._rethinking:
+            self._rethinking = True
+            self.until(self.now + RETHINK_SECONDS).callbacks.append(rethink)
+
+    def _trip(self, robot: Robot, orders: list[Order], started: float) -> Process:
+        model, books, shift_ends = self._model, self.books, self._shift_ends
+        picking: dict[int, float] = {}
+        for order in orders:
+            for stop in order.stops:
+                picking[stop] = picking.get(stop, 0.0) + model.pick_seconds
+        route = yield from self._routing.ask(RoutingView(self._lane, robot.node, list(picking), model.site.stations))
+        dwells = [picking.pop(waypoint, 0.0) for waypoint in route.waypoints]
+        if model.battery and not self._can_finish(robot, route, sum(dwells)):
+            self.queue.offer(orders)
+            yield from self._recharge(robot)
+            return
+        self.queue.take(orders, started)
+        self.call_robot()
+
+        metres, arrival, delay = self._traffic.book(started, robot.node, route.waypoints, dwells, route.ways)
+        errand = self._announce("trip", robot, started, metres, orders) if self.watchers else None
+        robot.trip_since, robot.node = started, route.waypoints[-1]
+        yield self.until(arrival)
+        served_from = max(arrival, self._station_free[robot.node])
+        ended = self._station_free[robot.node] = served_from + model.drop_seconds * len(orders)
+        if errand:
+            errand.served_from, errand.ended = served_from, ended
+        yield self.until(ended)
+
+        self.queue.deliver(orders, ended)
+        work = ended - started - delay - (served_from - arrival)
+        robot.trip_since, robot.charge = None, robot.charge - work
+        books.trips += 1
+        books.metres += metres
+        books.trip += ended - started
+        books.traffic += delay
+        books.station_wait += served_from - arrival
+        books.busy += ended - max(started, books.since)
+        if ended > shift_ends:
+            books.overtime += float(ended - shift_ends - (model.hours.worked(ended) - model.hours.worked(shift_ends)))
+        if work > INSTANT:
+            self.queue.view.slowdown += RECENT * ((ended - started) / work - self.queue.view.slowdown)
+
+    def _can_finish(self, robot: Robot, route: Route, picking: float) -> bool:
+        """Whether the charge lasts for the trip and then the way to any charger, by its bay if need be."""
+        model, end = self._model, route.waypoints[-1]
+        after = [] if robot.bay is None else [robot.bay]
+        metres = route.ways.along(robot.node, route.waypoints)
+        metres += max(self._shortest.along(end, [*after, charger]) for charger in set(model.chargers))
+        needed = metres / model.speed + picking + model.drop_seconds * model.orders_per_trip
+        from_charger = max(self._shortest.between(charger, robot.node) for charger in set(model.chargers))
+        if needed > robot.charge and needed + 2 * from_charger / model.speed > self._full:
+            raise InputError(
+                f"warehouse.battery.run_hours: a trip and the ways to and from a charger take up to "
+                f"{(needed + 2 * from_charger / model.speed) / HOUR:.3g} hours, more than a full charge lasts."
+            )
+        return needed <= robot.charge
+
+    def _recharge(self, robot: Robot) -> Process:
+        """At the charger where it expects to start soonest. Each serves one robot at a time, in order of arrival."""
+        model, started, chargers = self._model, self.now, self._model.chargers
+        assert model.battery is not None
+        self.call_robot()
+        seconds_per_second = model.battery.charge_minutes * 60 / self._full
+        expected = [
+            max(promised, started + self._shortest.between(robot.node, node) / model.speed)
+            for promised, node in zip(self._charger_promised, chargers, strict=True)
+        ]
+        plug = expected.index(min(expected))
+        self._charger_promised[plug] = expected[plug] + (self._full - robot.charge) * seconds_per_second
+        arrival, errand = yield from self._drive("charge", robot, chargers[plug])
+        served_from = max(arrival, self._charger_free[plug])
+        ended = self._charger_free[plug] = served_from + (self._full - robot.charge) * seconds_per_second
+        if errand:
+            errand.served_from, errand.ended = served_from, ended
+        yield self.until(ended)
+        robot.charge = self._full
+        self.books.charging += ended - started
+        if robot.bay is not None and ended + INSTANT >= self._shift_ends:
+            yield from self._park(robot, robot.bay)
+            robot.charge = self._full  # or it would shuttle between the two all night
+
+    def _park(self, robot: Robot, bay: int) -> Process:
+        arrival, errand = yield from self._drive("park", robot, bay)
+        if errand:
+            errand.served_from = errand.ended = arrival
+
+    def _drive(self, kind: Literal["charge", "park"], robot: Robot, goal: int) -> Process:
+        """Empty, by a shortest way."""
+        started = self.now
+        metres, arrival, _ = self._traffic.book(started, robot.node, [goal], [0.0], self._shortest)
+        errand = self._announce(kind, robot, started, metres, []) if self.watchers else None
+        yield self.until(arrival)
+        robot.node, robot.charge = goal, robot.charge - metres / self._model.speed
+        self.books.metres += metres
+        return arrival, errand
+
+    def _announce(
+        self, kind: Literal["trip", "charge", "park"], robot: Robot, started: float, metres: float, orders: list[Order]
+    ) -> Errand:
+        errand = Errand(kind, robot.number, started, self._traffic.last_drive(), metres, orders)
+        for watcher in self.watchers:
+            watcher(errand)
+        return errand

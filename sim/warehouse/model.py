@@ -1,0 +1,82 @@
+"""A warehouse resolved to numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from policysim.sim.arrays import Ints
+from policysim.sim.clock import HOURS_PER_DAY
+from policysim.sim.lanes import id_of
+from policysim.sim.warehouse.floor import Floor
+from policysim.sim.warehouse.hours import WorkingHours
+from policysim.sim.warehouse.orders import Draws, GeneratedOrders, RecordedOrders
+from policysim.sim.warehouse.parameters import Battery
+
+LINES_PER_TASK = 100_000  # about a second's work
+ANY_FLOOR = frozenset({"a floor that is not generated as aisles"})
+
+
+@dataclass(frozen=True)
+class Site:
+    """All that routing needs to know."""
+
+    floor: Floor
+    stations: tuple[int, ...]
+    goals: Ints  # every node that a robot can be sent to
+    search_effort: float = 1.0  # for the order of stops too many to solve exactly
+
+    @property
+    def features(self) -> frozenset[str]:
+        return frozenset() if self.floor.aisles else ANY_FLOOR
+
+
+@dataclass(frozen=True)
+class Slots:
+    """Products take the locations in turn: in the order given, or shuffled in each replication."""
+
+    locations: Ints
+    products: int
+    shuffled: bool = False
+
+    def drawn(self, draws: Draws) -> Ints:
+        """The node of each product."""
+        order = np.argsort(draws("slotting", 0, len(self.locations))) if self.shuffled else slice(None)
+        return np.resize(self.locations[order], self.products)
+
+
+@dataclass(frozen=True)
+class WarehouseModel:
+    """Stations, bays and chargers lie just off the floor, beside their nodes."""
+
+    site: Site
+    parking: tuple[int, ...]  # without any, each robot has a bay beside wherever it stops
+    chargers: tuple[int, ...]
+    orders: GeneratedOrders | RecordedOrders
+    slots: Slots
+    robots: int
+    speed: float
+    pick_seconds: float
+    drop_seconds: float
+    orders_per_trip: int
+    units_per_trip: int | None
+    traffic: bool
+    hours: WorkingHours
+    battery: Battery | None
+    robot_cost_per_hour: float
+    travel_cost_per_km: float
+    late_cost_per_hour: float
+    measuring_days: int
+
+    day_ends_hour = HOURS_PER_DAY
+    replications_per_world = 1  # trips keep their own times, so sharing a clock only crowds the processor's cache
+
+    @property
+    def items(self) -> Ints:
+        return np.array([id_of("warehouse")])
+
+    @property
+    def features(self) -> frozenset[str]:
+        return self.site.features
+
+    def lanes_per_task(self, days: int) -> int:
+        return max(int(LINES_PER_TASK / (days * (self.orders.lines_per_day + 100))), 1)

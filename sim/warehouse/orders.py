@@ -1,0 +1,185 @@
+"""Orders, and where they come from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+
+from policysim.sim.arrays import Array, Floats, Ints
+from policysim.sim.lanes import Lanes
+from policysim.sim.streams import Stream, Streams
+from policysim.sim.warehouse.hours import DAY
+
+
+@dataclass(slots=True, eq=False)
+class Order:
+    """An order that is too large for one robot is queued as several of these, with the same number."""
+
+    number: int
+    arrived: float
+    due: float
+    priority: int  # higher is more urgent
+    stops: list[int]  # a node for each line
+    units: list[int]  # likewise
+
+    def parts(self, capacity: int) -> Iterator["Order"]:
+        """Filled in the order of the nodes, so that the lines of a part tend to lie together."""
+        room = 0
+        part: Order | None = None
+        for stop, left in sorted(zip(self.stops, self.units, strict=True)):
+            while left:
+                if part is None or not room:
+                    yield from filter(None, [part])
+                    part, room = Order(self.number, self.arrived, self.due, self.priority, [], []), capacity
+                taken = min(left, room)
+                part.stops.append(stop)
+                part.units.append(taken)
+                left, room = left - taken, room - taken
+        yield from filter(None, [part])
+
+
+@dataclass(frozen=True)
+class DayOfOrders:
+    """In order of arrival. The lines of order k are `first[k]` up to `first[k + 1]`."""
+
+    numbers: Ints
+    arrived: Floats
+    due: Floats
+    priority: Ints
+    first: Ints
+    products: Ints
+    units: Ints
+
+    def placed(self, slots: Ints) -> Iterator[Order]:
+        stops, units = slots[self.products].tolist(), self.units.tolist()
+        columns = (array.tolist() for array in (self.numbers, self.arrived, self.due, self.priority))
+        for number, arrived, due, priority, (low, high) in zip(*columns, pairwise(self.first.tolist()), strict=True):
+            yield Order(number, arrived, due, priority, stops[low:high], units[low:high])
+
+
+class Draws:
+    """One replication's streams."""
+
+    def __init__(self, streams: Streams, replication: int, item: int) -> None:
+        self._streams, self._lanes = streams, Lanes(np.array([replication]), np.array([item]))
+
+    def stream(self, name: str) -> Stream:
+        return self._streams.open(name, self._lanes)
+
+    def __call__(self, name: str, day: int, count: int) -> Floats:
+        return self.stream(name).uniforms(day, count)[:, 0]
+
+
+class OrderSource(Protocol):
+    def on(self, day: int, draws: Draws) -> DayOfOrders:
+        """Day 0 is the first."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """When orders come in the day, and when they are due."""
+
+    times: Floats  # seconds after midnight
+    shares: Floats  # of the day's orders that have come by then
+    due_seconds: float
+    rush_share: float
+    rush_due_seconds: float
+
+    def at(self, shares: Floats) -> Floats:
+        span = np.searchsorted(self.shares, shares, side="right") - 1
+        within = (shares - self.shares[span]) / np.diff(self.shares)[span]
+        return self.times[span] + within * np.diff(self.times)[span]
+
+    def allowed(self, rush: Array) -> Floats:
+        return np.where(rush, self.rush_due_seconds, self.due_seconds)
+
+
+@dataclass(frozen=True)
+class GeneratedOrders:
+    """A Poisson process. Each line draws its product independently."""
+
+    per_day: float
+    timing: Timing
+    line_shares: Floats  # the chance of at most 1, 2, ... lines
+    product_shares: Floats  # the chance of product 0, of 0 or 1, ...
+    warmup_days: int = 0  # draws count from the first measured day, so that cases share their orders
+
+    @property
+    def lines_per_day(self) -> float:
+        return self.per_day * (1 + float((1 - self.line_shares).sum()))
+
+    @property
+    def _most_per_day(self) -> int:
+        return int(self.per_day + 10 * self.per_day**0.5) + 30
+
+    def name_of(self, number: int) -> str:
+        day, position = divmod(number, self._most_per_day)
+        return f"{day + 1}-{position + 1}"
+
+    def on(self, day: int, draws: Draws) -> DayOfOrders:
+        most, when = self._most_per_day, day - self.warmup_days
+        expected = np.cumsum(-np.log1p(-draws("order gaps", when, most)))
+        count = int(np.searchsorted(expected, self.per_day))
+        arrived = day * DAY + self.timing.at(expected[:count] / self.per_day)
+        rush = draws("rush orders", when, count) < self.timing.rush_share
+        lines = 1 + np.searchsorted(self.line_shares[:-1], draws("order lines", when, count), side="right")
+        first = np.concatenate([[0], np.cumsum(lines)])
+        products = np.searchsorted(self.product_shares[:-1], draws("products", when, first[-1]), side="right")
+        numbers, due = day * most + np.arange(count), arrived + self.timing.allowed(rush)
+        return DayOfOrders(numbers, arrived, due, rush.astype(int), first, products, np.ones_like(products))
+
+
+@dataclass(frozen=True)
+class RecordedOrders:
+    """Sorted by day. What the file leaves out is None, and is drawn afresh in each replication."""
+
+    timing: Timing
+    names: tuple[str, ...]
+    days: Ints
+    arrived: Floats | None
+    due: Floats | None
+    priority: Ints | None
+    first: Ints
+    products: Ints
+    units: Ints
+
+    @property
+    def span_days(self) -> int:
+        return int(self.days[-1]) + 1
+
+    @property
+    def per_day(self) -> float:
+        return len(self.days) / self.span_days
+
+    @property
+    def lines_per_day(self) -> float:
+        return len(self.products) / self.span_days
+
+    def name_of(self, number: int) -> str:
+        return self.names[number]
+
+    def on(self, day: int, draws: Draws) -> DayOfOrders:
+        numbers = np.arange(*np.searchsorted(self.days, [day, day + 1]))
+        if self.arrived is None:
+            arrived = day * DAY + self.timing.at(draws("order times", day, len(numbers)))
+        else:
+            arrived = self.arrived[numbers]
+        if self.priority is None:
+            priority = (draws("rush orders", day, len(numbers)) < self.timing.rush_share).astype(int)
+            rush = priority > 0
+        else:
+            priority = self.priority[numbers]
+            rush = (priority == self.priority.max()) & (priority > self.priority.min())
+        due = arrived + self.timing.allowed(rush)
+        if self.due is not None:
+            due = np.where(np.isnan(self.due[numbers]), due, np.maximum(self.due[numbers], arrived))
+        order = np.argsort(arrived, kind="stable")
+        numbers = numbers[order]
+        counts = self.first[numbers + 1] - self.first[numbers]
+        first = np.concatenate([[0], np.cumsum(counts)])
+        lines = np.arange(first[-1]) + np.repeat(self.first[numbers] - first[:-1], counts)
+        return DayOfOrders(
+            numbers, arrived[order], due[order], priority[order], first, self.products[lines], self.units[lines]
+        )

@@ -1,0 +1,74 @@
+"""The warehouse as a stage: a fleet for each lane, and the orders that reach it."""
+
+from collections.abc import Callable, Mapping
+from itertools import count
+
+import simpy
+
+from policysim.sim.arrays import Floats
+from policysim.sim.decisions import Decision
+from policysim.sim.ledger import Ledger
+from policysim.sim.streams import Streams
+from policysim.sim.warehouse.fleet import Errand, Fleet, Process
+from policysim.sim.warehouse.hours import DAY
+from policysim.sim.warehouse.model import WarehouseModel
+from policysim.sim.warehouse.orders import Draws, OrderSource
+
+
+class Warehouse:
+    """Orders come in through a fleet's `queue.receive` and `call_robot`. Watchers hear the errands of the first lane."""
+
+    state = None
+
+    def __init__(
+        self, env: simpy.Environment, model: WarehouseModel, decisions: Mapping[str, Decision], ledger: Ledger
+    ) -> None:
+        self._ledger = ledger
+        self._measured: list[str] = []
+        self.fleets = [
+            Fleet(env, model, lane, decisions["dispatch"], decisions["routing"]) for lane in range(ledger.lanes.size)
+        ]
+        self.watchers: list[Callable[[Errand], None]] = self.fleets[0].watchers
+        ledger.price("robot", "robot_hours_per_day", model.robot_cost_per_hour)
+        ledger.price("travel", "distance_m_per_day", model.travel_cost_per_km / 1000)
+        ledger.price("lateness", "late_hours", model.late_cost_per_hour)
+
+    def post(self) -> None:
+        for lane, fleet in enumerate(self.fleets):
+            amounts = fleet.close_books()
+            self._measured = list(amounts)
+            for name, amount in amounts.items():
+                self._ledger.meter(name)[lane] = amount
+
+    def measures(self, days: int) -> Mapping[str, Floats]:
+        return {name: self._ledger.total(name) / (days if name.endswith("_per_day") else 1) for name in self._measured}
+
+
+def standalone_warehouse(
+    env: simpy.Environment,
+    model: WarehouseModel,
+    streams: Streams,
+    ledger: Ledger,
+    decisions: Mapping[str, Decision],
+    state: None,
+) -> Warehouse:
+    warehouse = Warehouse(env, model, decisions, ledger)
+    for lane, fleet in enumerate(warehouse.fleets):
+        draws = Draws(streams, ledger.lanes.replication_of(lane), int(model.items[0]))
+        env.process(_arrivals(fleet, model.orders, model, draws))
+    return warehouse
+
+
+def _arrivals(fleet: Fleet, source: OrderSource, model: WarehouseModel, draws: Draws) -> Process:
+    slots = model.slots.drawn(draws)
+    for day in count(round(fleet.now / DAY)):
+        latest = None
+        for order in source.on(day, draws).placed(slots):
+            if order.arrived != latest:  # orders of the same instant reach the dispatcher together
+                if latest is not None:
+                    fleet.call_robot()
+                latest = order.arrived
+                yield fleet.until(latest)
+            fleet.queue.receive(order)
+        fleet.call_robot()
+        yield fleet.until((day + 1) * DAY)
