@@ -18,10 +18,13 @@ def compose(findings: Findings) -> Document:
     if len(views.cases) == 1:
         subtitle, sections = decision.subtitle(first), _in_full(first, "")
     else:
-        subtitle, sections = sweep.subtitle(views), [Section("", sweep.overview(views))]
-        for number, view in enumerate(views.cases[:MAX_CASE_TABLES], 1):
+        subtitle, sections = sweep.subtitle(views), [Section("", sweep.overview(views, with_charts=True))]
+        for number, view in enumerate(views.cases, 1):
             title = f"Case {number}: {view.label}"
-            sections += _in_full(view, title) if len(view.table("cost_distribution")) else [_in_brief(view, title)]
+            if len(view.table("cost_distribution")):
+                sections += _in_full(view, title)
+            elif number <= MAX_CASE_TABLES:
+                sections.append(_in_brief(view, title))
     return Document(findings.record["name"], subtitle, [*sections, method.reproduction(views)])
 
 

@@ -1,6 +1,7 @@
 """The report as data. Every string in it is plain text, never markup."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,17 @@ class Charts:
     kind: str = "charts"
 
 
-Block = Verdict | Tiles | Text | Points | Facts | Table | Charts
+@dataclass(frozen=True)
+class Replay:
+    """Robots moving on a floor plan. Paper can only point to it."""
+
+    title: str
+    caption: str
+    data: dict[str, Any]  # for templates/replay.js
+    kind: str = "replay"
+
+
+Block = Verdict | Tiles | Text | Points | Facts | Table | Charts | Replay
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from policysim.reports.document import Chart
 from policysim.reports.view import CaseView
+from policysim.sim.metrics import Metric
 
 WIDTH = 3.9  # inches
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
@@ -65,6 +66,15 @@ def label_axes(axes: Axes, x: str | None, y: str | None, whole: str = "") -> Non
             axis.set_label_text(text)
             axis.set_major_locator(MaxNLocator(5, integer=letter in whole, steps=[1, 2, 5, 10], min_n_ticks=1))
             axis.set_major_formatter(FuncFormatter(_tick))
+
+
+def scale_of(metric: Metric) -> int:
+    return 100 if metric.unit == "share" else 1
+
+
+def axis_label(metric: Metric, view: CaseView) -> str:
+    unit = {"share": "%", "money": view.currency or "money"}.get(metric.unit, metric.unit)
+    return f"{metric.label} ({unit})"
 
 
 def _tick(value: float, _position: int | None) -> str:

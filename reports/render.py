@@ -3,8 +3,8 @@
 import json
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 
 import jinja2
@@ -12,7 +12,7 @@ import matplotlib as mpl
 import typst
 
 from policysim.reports.compose import compose
-from policysim.reports.document import Document
+from policysim.reports.document import Document, Replay
 from policysim.scenarios.study.export import write_atomically
 from policysim.scenarios.study.findings import Findings
 from policysim.scenarios.study.folder import vouch_for
@@ -24,13 +24,22 @@ TEMPLATES = Path(__file__).parent / "templates"
 def as_html(document: Document) -> bytes:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True)
     environment.filters["base64"] = lambda text: b64encode(text.encode()).decode()
-    return environment.get_template("report.html").render(document=document).encode()
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    has_replay = any(isinstance(block, Replay) for section in document.sections for block in section.blocks)
+    script = (TEMPLATES / "replay.js").read_text(encoding="utf-8") * has_replay
+    # The page may run this one script and no other.
+    script_hash = b64encode(sha256(script.encode()).digest()).decode()
+    return (
+        environment.get_template("report.html")
+        .render(document=document, script=script, script_hash=script_hash)
+        .encode()
+    )
 
 
 def as_pdf(document: Document) -> bytes:
     # The charts' own fonts, so that the pages look the same on every machine.
     fonts = typst.Fonts(False, False, [str(Path(mpl.get_data_path(), "fonts", "ttf"))])
-    content = {"document": json.dumps(asdict(document))}
+    content = {"document": json.dumps(document, default=lambda part: vars(part) | {"data": None})}
     return typst.compile((TEMPLATES / "report.typ").read_bytes(), font_paths=fonts, sys_inputs=content, format="pdf")
 
 

@@ -14,6 +14,7 @@ from policysim.reports.sections import decision, sweep
 from policysim.reports.view import Views
 from policysim.scenarios.study.cases import Study
 from policysim.scenarios.study.findings import Findings
+from policysim.scenarios.study.wording import counted
 
 COLOURS = {"switch": "green", "keep": "blue", "none": "red"}
 
@@ -38,7 +39,10 @@ def preview(study: Study) -> RenderableType:
     pairs = [
         *([("Cases", f"{count:,}; the first is {case.label}")] if count > 1 else []),
         ("Policies", ", ".join(name + " (baseline)" * (name == case.baseline) for name in case.policies)),
-        ("Runs", f"{case.run.replications:,} of {first.days:,} days, after {first.warmup_days:,} days of warm-up"),
+        (
+            "Runs",
+            f"{case.run.replications:,} of {counted(first.days, 'day')}, after {counted(first.warmup_days, 'day')} of warm-up",
+        ),
         *(pair for stage in stages for pair in stage.assumptions.items()),
         *(("Note", note) for stage in stages for note in stage.data_notes + stage.caveats),
     ]

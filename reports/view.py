@@ -38,11 +38,16 @@ class CaseView:
         self.currency: str = self.run["currency"]
         self.level = f"{wording.stated(100 * self.run['confidence'])}%"
         self.service = [metric for metric in self.metrics.values() if metric.role == "service"]
+        self.headline = [metric for metric in self.metrics.values() if metric.role == "headline"]
         self.chosen: str | None = self.recommendation["policy"]
 
     def table(self, name: str) -> pd.DataFrame:
         """This case's rows; empty if there are none."""
         return self._views.table(name, self.label)
+
+    def of_policy(self, name: str, policy: str) -> pd.DataFrame:
+        table = self.table(name)
+        return table[table.policy == policy] if len(table) else table
 
     @cached_property
     def estimates(self) -> dict[tuple[str, str], Any]:

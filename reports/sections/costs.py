@@ -7,7 +7,16 @@ from policysim.reports import plotting
 from policysim.reports.document import Block, Chart, Charts, Section, Table, Text
 from policysim.reports.plotting import chart, label_axes, legend, name_rows
 from policysim.reports.view import CaseView
-from policysim.scenarios.study.wording import limit_text, measure, money_decimals, number, percent, stated
+from policysim.scenarios.study.wording import (
+    MEASURED_UNITS,
+    counted,
+    limit_text,
+    measure,
+    money_decimals,
+    number,
+    percent,
+    stated,
+)
 from policysim.sim.metrics import COST, COST_TAIL, Metric
 
 MAX_ROWS_DRAWN = 16
@@ -34,12 +43,13 @@ def differences(view: CaseView) -> Section:
             row = [policy, _with_interval(change.difference, change.low, change.high, places)]
             for metric in view.service:
                 found = view.differences[policy, metric.name]
-                row.append(_with_interval(100 * found.difference, 100 * found.low, 100 * found.high, 2))
+                ends = (plotting.scale_of(metric) * amount for amount in (found.difference, found.low, found.high))
+                row.append(_with_interval(*ends, places=2))
             rows.append([*row, change.verdict])
     headings = [
         "Policy",
         view.per_day("Cost"),
-        *(f"{metric.label} (points)" for metric in view.service),
+        *(f"{metric.label} ({'points' if metric.unit == 'share' else metric.unit})" for metric in view.service),
         "Cost verdict",
     ]
     explanation = (
@@ -102,7 +112,7 @@ def all_metrics(view: CaseView) -> Section:
     shown = [
         metric
         for metric in view.metrics.values()
-        if metric.role != "component"
+        if metric.role not in ("component", "part")
         and (view.baseline, metric.name) in view.estimates
         and any(view.mean(policy, metric.name) for policy in names)
     ]
@@ -114,7 +124,11 @@ def all_metrics(view: CaseView) -> Section:
             found = (view.estimates[policy, metric.name] for policy in group)
             cells = [_estimate(metric, estimate.mean, estimate.low, estimate.high) for estimate in found]
             rows.append(
-                [metric.label + (f" ({unit})" if unit == "units" or (metric.unit == "money" and unit) else ""), *cells]
+                [
+                    metric.label
+                    + (f" ({unit})" if unit in ("units", *MEASURED_UNITS) or (metric.unit == "money" and unit) else ""),
+                    *cells,
+                ]
             )
         blocks.append(Table(["Measure", *group], rows, "l" + "r" * len(group)))
     note = f"In brackets, each figure's own {view.level} interval. To compare policies, use the paired differences."
@@ -168,13 +182,16 @@ def _cost_and_service(view: CaseView, metric: Metric) -> Chart:
             axes.axvline(100 * limit, color="black", linestyle=":", linewidth=1)
         axes.margins(0.18)
         (left, right), (bottom, _) = axes.get_xlim(), axes.get_ylim()
-        axes.set_xlim(max(left, -0.5), min(right, 100 + 0.04 * (100 - left)))
+        axes.set_xlim(max(left, -0.06 * min(right, 100)), min(right, 100 + 0.04 * (100 - left)))
         axes.set_ylim(bottom=max(bottom, 0))
-        label_axes(axes, f"{metric.label} (% of demand)", view.per_day("Cost"))
+        label_axes(axes, plotting.axis_label(metric, view), view.per_day("Cost"))
         legend(figure, handles)
 
     limits = {check.limit for check in view.table("requirements").itertuples() if check.metric == metric.name}
-    caption = "Lower and further right is better." + " The dotted line is the requirement." * bool(limits)
+    caption = (
+        f"Lower and further {'right' if metric.better == 'higher' else 'left'} is better."
+        + " The dotted line is the requirement." * bool(limits)
+    )
     return chart("Cost and service", caption + view.left_out(), draw, 2.5)
 
 
@@ -213,5 +230,7 @@ def _distribution_chart(view: CaseView) -> Chart:
         label_axes(axes, view.per_day("Cost of a run"), "Runs that cost no more (%)")
         legend(figure, handles)
 
-    caption = f"Each run is {view.run['days']:,} days. Steeper is more predictable; the dotted line marks a bad run."
+    caption = (
+        f"Each run is {counted(view.run['days'], 'day')}. Steeper is more predictable; the dotted line marks a bad run."
+    )
     return chart("Cost distribution", caption + view.left_out(), draw, 2.5)

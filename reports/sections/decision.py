@@ -36,10 +36,10 @@ def tiles(view: CaseView) -> Tiles:
         mean, low, high = (amount * days for amount in daily)
         value, span = money_range(mean, low, high, view.currency)
         found.append(Tile(f"{label} per {period}", value, f"{view.level} interval {span}"))
-    for metric in view.service:
-        before = measure(metric, view.mean(view.baseline, metric.name))
+    for metric in (*view.headline, *view.service):
+        before = measure(metric, view.mean(view.baseline, metric.name), view.currency)
         detail = f"baseline: {before}" if switching else "for the baseline"
-        found.append(Tile(metric.label, measure(metric, view.mean(policy, metric.name)), detail))
+        found.append(Tile(metric.label, measure(metric, view.mean(policy, metric.name), view.currency), detail))
     if view.gaps_tell:
         detail = f"baseline: {gap_text(view, view.baseline)}" if switching else "in cost, for the baseline"
         found.append(Tile("Above the optimum", gap_text(view, policy), detail))
@@ -48,7 +48,7 @@ def tiles(view: CaseView) -> Tiles:
 
 def scoreboard(view: CaseView) -> Table:
     places = money_decimals(min(map(view.mean, view.policies)))
-    rows = []
+    rows, shown = [], [*view.headline, *view.service]
     for policy in view.policies:
         change = view.differences.get((policy, COST.name))
         outcome = change.verdict if change else "baseline"
@@ -56,13 +56,13 @@ def scoreboard(view: CaseView) -> Table:
             [
                 policy,
                 money(view.mean(policy), view.currency, places),
-                *(measure(metric, view.mean(policy, metric.name)) for metric in view.service),
+                *(measure(metric, view.mean(policy, metric.name), view.currency) for metric in shown),
                 percent(change.share, signed=True) if change else "",
                 *([gap_text(view, policy)] if view.gaps_tell else []),
                 outcome + (", misses a requirement" if policy in view.failing else ""),
             ]
         )
-    headings = ["Policy", "Cost per day", *(metric.label for metric in view.service), "Against baseline"]
+    headings = ["Policy", "Cost per day", *(metric.label for metric in shown), "Against baseline"]
     headings += ["Above optimum"] * view.gaps_tell + ["Cost verdict"]
     marked = list(view.policies).index(view.chosen) if view.chosen is not None else None
     return Table(headings, rows, "l" + "r" * (len(headings) - 2) + "l", marked)

@@ -4,7 +4,7 @@ import shlex
 
 from policysim.reports.document import Block, Facts, Section, Text
 from policysim.reports.view import CaseView, Views
-from policysim.scenarios.study.wording import stated
+from policysim.scenarios.study.wording import counted, stated
 from policysim.scenarios.sweep import as_toml
 
 
@@ -12,7 +12,7 @@ def assumptions(view: CaseView) -> Section:
     run = view.run
     pairs = [
         *view.record["assumptions"].items(),
-        ("Each run", f"{run['days']:,} measured days, after {run['warmup_days']:,} days of warm-up"),
+        ("Each run", f"{counted(run['days'], 'measured day')}, after {counted(run['warmup_days'], 'day')} of warm-up"),
         ("A year", f"{stated(run['days_per_year'])} days"),
     ]
     return Section("Assumptions", [Facts(pairs)])

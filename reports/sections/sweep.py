@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from importlib import import_module
 
 from policysim.reports.document import Block, Points, Table, Text, Verdict
 from policysim.reports.sections.decision import CAUTIONS, gap_text
@@ -18,15 +19,27 @@ def subtitle(views: Views) -> str:
     return f"A sweep of {counted(len(views.cases), 'case')}"
 
 
-def overview(views: Views) -> list[Block]:
+def overview(views: Views, with_charts: bool = False) -> list[Block]:
+    """Any conclusion about the sweep as a whole comes before its cases."""
+    blocks: list[Block] = []
+    for conclusion in views.record.get("conclusions", []):
+        section = import_module(f"policysim.reports.sections.{conclusion['kind']}")
+        blocks += section.overview(views, conclusion) + (section.charts(views, conclusion) if with_charts else [])
+    verdict = _verdict(views.cases)
+    blocks.append(Text(" ".join(["Case by case.", verdict.sentence, *verdict.remarks])) if blocks else verdict)
+    return blocks + _cases(views)
+
+
+def _cases(views: Views) -> list[Block]:
+    has_gaps = any(view.gaps for view in views.cases)
     keys = list(views.record["scenario"]["sweep"])
     values = case_values(views.record["scenario"])
     rows = [
-        [str(number), *shown, *_outcome(view)]
+        [str(number), *shown, *_outcome(view)[: None if has_gaps else -1]]
         for number, (view, shown) in enumerate(zip(views.cases[:MAX_ROWS], values, strict=False), 1)
     ]
     service = [metric.label for metric in views.cases[0].service]
-    figures = ["Saving per day (interval)", *service, "Above optimum"]
+    figures = ["Saving per day (interval)", *service, *["Above optimum"] * has_gaps]
     headings = [
         "Case",
         *(re.sub(r"[._]", " ", key.split(".", 1)[-1]).capitalize() for key in keys),
@@ -34,7 +47,6 @@ def overview(views: Views) -> list[Block]:
         *figures,
     ]
     blocks: list[Block] = [
-        _verdict(views.cases),
         Table(headings, rows, "l" * (len(keys) + 2) + "r" * len(figures)),
         Text("Figures are for the chosen policy. Each case's intervals stand alone: they do not hold jointly.", "note"),
     ]

@@ -83,6 +83,7 @@
   table: results,
   charts: charts,
   facts: facts,
+  replay: it => note[The HTML report replays these robots on the floor plan.],
   points: it => block(stroke: (left: 2pt + rgb("#e69f00")), inset: (left: 8pt, y: 2pt), strong(it.title) + list(..it.items)),
   text: it => block(sticky: true, it.text),
   note: it => block(above: 0.7em, note(it.text)),

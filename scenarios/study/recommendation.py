@@ -59,17 +59,21 @@ def _switch_sentence(judged: Judgement, chosen: str, saving: Interval) -> str:
         opening = (
             f'Switch to "{chosen}", the cheapest policy that meets the requirements: against "{baseline}" it {effect}'
         )
-    return opening + "".join(_service_change(judged, chosen, metric) for metric in judged.service) + "."
+    first, *others = [_service_change(judged, chosen, metric) for metric in judged.service] or [("", "")]
+    return (
+        opening + ", {} {}".format(*first) * any(first) + "".join(f". {text.capitalize()}" for _, text in others) + "."
+    )
 
 
-def _service_change(judged: Judgement, chosen: str, metric: Metric) -> str:
+def _service_change(judged: Judgement, chosen: str, metric: Metric) -> tuple[str, str]:
+    """A conjunction, and the clause."""
     change = judged.differences[chosen][metric.name]
     before, after = (judged.estimates[policy][metric.name].mean for policy in (judged.case.baseline, chosen))
     label, was, now = metric.label.lower(), measure(metric, before), measure(metric, after)
     if was == now:
-        return f", and the {label} stays at {now}"
+        return "and", f"the {label} stays at {now}"
     worse = (change.mean < 0) == (metric.better == "higher")
-    return f", {'but' if worse else 'and'} the {label} {'falls' if change.mean < 0 else 'rises'} from {was} to {now}"
+    return "but" if worse else "and", f"the {label} {'falls' if change.mean < 0 else 'rises'} from {was} to {now}"
 
 
 def _keep_sentence(judged: Judgement) -> str:

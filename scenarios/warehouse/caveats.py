@@ -48,7 +48,7 @@ def _doubts(case: ResolvedCase, mean: dict[str, float]) -> Iterator[str]:
         )
     elif gained > max(NOTICEABLE * received, 5):
         yield f"Under {{}}, {number(mean['backlog'], 0)} orders are still open at the end, and their travel is not counted."
-    if mean["traffic_hours_per_day"] > HEAVY_TRAFFIC * mean["busy_hours_per_day"]:
+    if mean["traffic_share"] > HEAVY_TRAFFIC:
         yield (
             "Under {}, over a quarter of the time on trips goes on waiting for other robots. Robots here wait and never "
             "detour, so a cleverer traffic system, or more lanes and stations, would do better."

@@ -18,7 +18,7 @@ from policysim.sim.warehouse.traffic import Traffic
 from policysim.sim.warehouse.ways import ways_on
 
 SEARCHED_DAYS = 31
-REPLAY_SECONDS, TIMELINE_SECONDS, TIMELINE_ROBOTS = 300, 900, 12
+REPLAY_SECONDS, TIMELINE_SECONDS, TIMELINE_ROBOTS = 300, 600, 12
 SAMPLE_LINES = 5
 PAIRS = 1000
 
@@ -76,6 +76,7 @@ def illustrate(contender: Contender, replications: int) -> Tables:
                 "start": spell - day * DAY,
                 "replay_seconds": REPLAY_SECONDS,
                 "timeline_seconds": TIMELINE_SECONDS,
+                "timeline_robots": TIMELINE_ROBOTS,
                 "robots": model.robots,
                 "to_scale": model.site.floor.positions is not None,
             }

@@ -67,6 +67,7 @@ class Books:
             "trips_cut_per_day": self.cut,
             "distance_m_per_day": self.metres,
             "trip_seconds_per_day": self.trip,
+            "trip_hours_per_day": self.trip / HOUR,
             "work_seconds_per_day": self.trip - self.traffic - self.station_wait,
             "traffic_hours_per_day": self.traffic / HOUR,
             "station_wait_hours_per_day": self.station_wait / HOUR,
