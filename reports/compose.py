@@ -19,12 +19,14 @@ def compose(findings: Findings) -> Document:
         subtitle, sections = decision.subtitle(first), _in_full(first, "")
     else:
         subtitle, sections = sweep.subtitle(views), [Section("", sweep.overview(views, with_charts=True))]
+        briefly = []
         for number, view in enumerate(views.cases, 1):
             title = f"Case {number}: {view.label}"
             if len(view.table("cost_distribution")):
                 sections += _in_full(view, title)
             elif number <= MAX_CASE_TABLES:
-                sections.append(_in_brief(view, title))
+                briefly.append(_in_brief(view, title))
+        sections += briefly
     return Document(findings.record["name"], subtitle, [*sections, method.reproduction(views)])
 
 

@@ -36,13 +36,11 @@ def preview(study: Study) -> RenderableType:
     """What a checked scenario would simulate."""
     first, count = study.cases[0], len(study.cases)
     case, stages = first.case, first.stages.values()
+    days, warmup = counted(first.days, "day"), counted(first.warmup_days, "day")
     pairs = [
         *([("Cases", f"{count:,}; the first is {case.label}")] if count > 1 else []),
         ("Policies", ", ".join(name + " (baseline)" * (name == case.baseline) for name in case.policies)),
-        (
-            "Runs",
-            f"{case.run.replications:,} of {counted(first.days, 'day')}, after {counted(first.warmup_days, 'day')} of warm-up",
-        ),
+        ("Runs", f"{case.run.replications:,} of {days}, after {warmup} of warm-up"),
         *(pair for stage in stages for pair in stage.assumptions.items()),
         *(("Note", note) for stage in stages for note in stage.data_notes + stage.caveats),
     ]

@@ -46,8 +46,8 @@ def aisle_tour(nodes: Ints, rows: int, aisle_pitch: float, cell_pitch: float) ->
     leftmost = points[0] // rows
     aisles = points[-1] // rows - leftmost + 1
     first = np.zeros(aisles + 1, np.int64)  # an aisle's points are first[aisle] up to first[aisle + 1]
-    for point in points:
-        first[point // rows - leftmost + 1] += 1
+    for node in points:
+        first[node // rows - leftmost + 1] += 1
     for aisle in range(aisles):
         first[aisle + 1] += first[aisle]
 

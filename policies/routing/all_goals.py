@@ -31,7 +31,7 @@ class Learner:
         return len(self._rounds) * len(self._floor.heads)
 
     def learn(self, goals: Ints, watch: Callable[[Floats], None] | None = None) -> Array:
-        """For each goal, a bit for each move that is best towards it. `watch` sees the first goals' values each round."""
+        """For each goal, a bit for each of its best moves. `watch` sees the first goals' values each round."""
         parts = [
             self._learned(goals[first : first + GOALS_AT_ONCE], None if first else watch)
             for first in range(0, len(goals), GOALS_AT_ONCE)

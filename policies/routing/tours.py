@@ -1,10 +1,10 @@
 """The best order in which to visit some stops, on any floor."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
 from policysim.sim.arrays import Floats, Ints
 from policysim.sim.warehouse.observation import Route, RoutingView
@@ -46,18 +46,25 @@ def _legs(metres: Floats, row_of: Ints, start: int, nodes: Ints, stops: int) -> 
 
 @njit(cache=True)
 def _held_karp(legs: Floats) -> Ints:
-    """least[S, j] is the shortest way from stop j through all the stops in S to an end."""
+    """least[S, j] is the shortest way from j, which is not in S, through all the stops in S to an end."""
     stops = len(legs) - 1
-    least = np.full((1 << stops, stops + 1), np.inf, np.float32)
-    least[0] = legs[stops]
+    least, rest = np.empty((1 << stops, stops + 1), np.float32), np.empty(stops, np.float32)
+    inside, outside = np.empty(stops + 1, np.uint64), np.empty(stops + 1, np.uint64)
+    for source in range(stops + 1):
+        least[0, source] = legs[stops, source]
     for left in range(1, 1 << stops):
-        row = least[left]
-        for stop in range(stops):
-            if left >> stop & 1:
-                rest, into = least[left ^ (1 << stop), stop], legs[stop]
-                for source in range(stops + 1):
-                    through = into[source] + rest
-                    row[source] = through if through < row[source] else row[source]
+        members = 0
+        for stop in range(stops + 1):  # sorted without a branch, which the processor could not predict
+            inside[members] = outside[stop - members] = stop
+            members += left >> stop & 1
+        for member in range(members):
+            rest[member] = least[uint64(left) ^ (uint64(1) << inside[member]), inside[member]]
+        for other in range(stops + 1 - members):
+            best = np.float32(np.inf)
+            for member in range(members):
+                through = legs[inside[member], outside[other]] + rest[member]
+                best = through if through < best else best
+            least[left, outside[other]] = best
     order, left, here = np.empty(stops, np.int64), (1 << stops) - 1, stops
     for place in range(stops):
         for stop in range(stops):
@@ -74,7 +81,7 @@ def _searched(legs: Floats, effort: float) -> list[int]:
 
     stops, passable = len(legs) - 1, np.isfinite(legs.T)
     scaled = legs.T.astype(float) * (LONGEST_LEG / (legs[np.isfinite(legs)].max(initial=0) or 1))
-    whole = np.where(passable, scaled, LONGEST_LEG * len(legs)).round().astype(np.int64)
+    whole: Any = np.where(passable, scaled, LONGEST_LEG * len(legs)).round().astype(np.int64)
     np.fill_diagonal(whole, 0)
     problem = pyvrp.ProblemData(
         [pyvrp.Location(0, 0) for _ in legs],
@@ -86,4 +93,4 @@ def _searched(legs: Floats, effort: float) -> list[int]:
     )
     iterations = pyvrp.stop.MaxIterations(round(effort * ITERATIONS_PER_STOP * stops))
     (route,) = pyvrp.solve(problem, iterations, collect_stats=False).best.routes()
-    return [cast(int, activity.idx) for activity in route if activity.is_client()]
+    return [activity.idx for activity in route if activity.is_client()]

@@ -43,8 +43,8 @@ def differences(view: CaseView) -> Section:
             row = [policy, _with_interval(change.difference, change.low, change.high, places)]
             for metric in view.service:
                 found = view.differences[policy, metric.name]
-                ends = (plotting.scale_of(metric) * amount for amount in (found.difference, found.low, found.high))
-                row.append(_with_interval(*ends, places=2))
+                scale = plotting.scale_of(metric)
+                row.append(_with_interval(scale * found.difference, scale * found.low, scale * found.high, 2))
             rows.append([*row, change.verdict])
     headings = [
         "Policy",

@@ -89,7 +89,7 @@ def sample_trip(view: CaseView, policy: str, caption: str) -> Chart:
         (pick,) = axes.plot(stops.x, stops.y, "o", mfc="white", mec=colour, ms=10, zorder=7)
         for position, stop in enumerate(stops.itertuples(), 1):
             axes.text(stop.x, stop.y, str(position), size=6.5, ha="center", va="center_baseline", zorder=8)
-        legend(figure, handles | {"Stop, in order": pick})
+        legend(figure, handles | {"Stop": pick})
 
     facts = f"{number(trip.metres.iloc[0], 0)} m for {counted(trip.orders.iloc[0], 'order')}."
     return chart(f'A trip under "{policy}"', f"{facts} {caption}", draw, plan.inches + 0.4)

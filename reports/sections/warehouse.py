@@ -23,6 +23,10 @@ ACTIVITIES = {
     "drop": ("Dropping", plotting.PINK),
     "charge": ("Charging", plotting.GREEN),
 }
+ROBOTS_NOTE = (
+    "Utilisation is the share of paid robot time that is spent on trips. The free-flow time is that of the same trips "
+    "with no other robot in the way or at the station, so no traffic system can beat it."
+)
 ORDER_FIGURES = {
     "throughput_per_day": "Finished per day",
     "mean_order_minutes": "Mean order time",
@@ -40,14 +44,16 @@ def sections(view: CaseView) -> list[Section]:
     for name in names:
         pictures.append(heat_map(view, name, f"Day {watched.day} of replication 0. Darker lanes are busier.{scale}"))
         if len(view.of_policy("sample_trip", name)):
-            pictures.append(sample_trip(view, name, "Each policy's trip carries the same sample order."))
+            pictures.append(
+                sample_trip(view, name, "Stops are numbered in turn. Every policy's trip has the same sample order.")
+            )
     floor: list[Block] = [
         Charts(pictures),
         *([Text(view.left_out(MAX_SHOWN).strip(), "note")] * (len(view.policies) > MAX_SHOWN)),
     ]
     timelines = Charts([_timeline(view, name, watched) for name in names])
     found = [
-        Section("Orders and robots", [_orders(view), _robots(view), Text(_robots_note(), "note")]),
+        Section("Orders and robots", [_orders(view), _robots(view), Text(ROBOTS_NOTE, "note")]),
         Section("On the floor", floor),
         Section("A busy spell", [timelines, _replay(view, names, watched)]),
     ]
@@ -89,13 +95,6 @@ def _robots(view: CaseView) -> Table:
         "Lost to traffic",
     ]
     return Table(headings, rows, "l" + "r" * 6)
-
-
-def _robots_note() -> str:
-    return (
-        "Utilisation is the share of paid robot time that is spent on trips. The free-flow time is that of the same trips "
-        "with no other robot in the way or at the station, so no traffic system can beat it."
-    )
 
 
 def _timeline(view: CaseView, policy: str, watched: Any) -> Chart:

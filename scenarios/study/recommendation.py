@@ -142,7 +142,9 @@ def _doubts(judged: Judgement, chosen: str | None, baseline_origin: str) -> list
             remarks.append(f'"{policy}" is undecided against the baseline: {mend} settle it.')
     if run.replications == 1:
         remarks.append("One replication gives no interval, so nothing can be decided. Raise run.replications.")
-    elif run.replications < FEW_REPLICATIONS:
+    elif run.replications < FEW_REPLICATIONS and any(
+        found[COST.name].half_width for found in judged.estimates.values()
+    ):
         remarks.append(f"With only {run.replications} replications, the intervals are rough.")
     if baseline_origin != "given" and judged.challengers:
         made = "learns as it trades" if baseline_origin == "learning" else f"was itself {baseline_origin}"

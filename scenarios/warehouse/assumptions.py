@@ -19,7 +19,7 @@ def assumptions(warehouse: WarehouseParameters, model: WarehouseModel, demand: D
         return joined(names[:MOST_NAMED] + [f"{len(names) - MOST_NAMED:,} more"] * (len(names) > MOST_NAMED))
 
     units = f" and {counted(model.units_per_trip, 'unit')}" if model.units_per_trip else ""
-    locations = min(len(set(model.slots.locations.tolist())), model.slots.products)
+    locations = counted(min(len(set(model.slots.locations.tolist())), model.slots.products), "location")
     facts = {
         "Floor": _floor_text(warehouse, model),
         "Stations": f"At {named(model.site.stations)}" + " (placed by default)" * (not warehouse.layout.station),
@@ -32,15 +32,16 @@ def assumptions(warehouse: WarehouseParameters, model: WarehouseModel, demand: D
         else "Free flow: robots pass through each other",
         "Working hours": _hours_text(model),
         "Orders": _orders_text(warehouse.orders, model, demand),
-        "Slotting": f"{SLOTTING.get(demand.slotting, f'As in {demand.slotting}')}; {counted(locations, 'location')} in use",
+        "Slotting": SLOTTING.get(demand.slotting, f"As in {demand.slotting}") + f"; {locations} in use",
         "Costs": f"{stated(model.robot_cost_per_hour)} a robot-hour, busy or idle; "
-        f"{stated(model.travel_cost_per_km)} a km; {stated(model.late_cost_per_hour)} for each hour that an order is late",
+        f"{stated(model.travel_cost_per_km)} a km; {stated(model.late_cost_per_hour)} an hour for a late order",
     }
     if battery := model.battery:
         facts["Battery"] = (
-            f"{stated(battery.run_hours)} h of work from {stated(battery.charge_minutes)} min of charging, which starts "
-            f"below {stated(100 * battery.charge_below)}%; {counted(len(model.chargers), 'charger')} at {named(model.chargers)}"
-        )
+            f"{stated(battery.run_hours)} h of work from {stated(battery.charge_minutes)} min of charging, "
+            f"which starts below {stated(100 * battery.charge_below)}%; "
+            f"{counted(len(model.chargers), 'charger')} at {named(model.chargers)}"
+        ) + f"; spare robots top up for {stated(battery.top_up_minutes)} min" * bool(battery.top_up_minutes)
     return facts
 
 
@@ -54,10 +55,10 @@ def assumed_times(warehouse: WarehouseParameters, model: WarehouseModel, warmup_
         spread = "by the hourly profile" if source.hourly_profile else f"evenly ({_hours_text(model).lower()})"
         found.append(f"{source.file} gives no order times. They are assumed: at random in each order's day, {spread}.")
     if orders.due is None:
-        found.append(f"{source.file} gives no due times. They are assumed: {_due_text(source)}.")
+        found.append(f"{source.file} gives no due times. They are assumed: {_due_text(source, model)}.")
     elif blank := int((orders.due != orders.due).sum()):
         found.append(
-            f"{source.file} has no due time for {counted(blank, 'order')}. It is assumed: {_due_text(source)}."
+            f"{source.file} has no due time for {counted(blank, 'order')}. It is assumed: {_due_text(source, model)}."
         )
     if days < orders.span_days:
         found.append(
@@ -74,7 +75,8 @@ def likely_mistakes(warehouse: WarehouseParameters) -> list[str]:
     if warehouse.robot_cost_per_hour or warehouse.travel_cost_per_km or warehouse.late_cost_per_hour:
         return []
     return [
-        "Every cost is 0, so no policy can be cheaper. Give robot_cost_per_hour, travel_cost_per_km or late_cost_per_hour."
+        "Every cost is 0, so no policy can be cheaper. Give robot_cost_per_hour, travel_cost_per_km or "
+        "late_cost_per_hour."
     ]
 
 
@@ -107,14 +109,14 @@ def _orders_text(source: PoissonOrders | ReplayedOrders, model: WarehouseModel, 
         )
     assert isinstance(source, PoissonOrders)
     text = f"{number(orders.per_day)} a day at random{', by an hourly profile' * bool(source.hourly_profile)}"
-    text += f", with a mean of {stated(source.mean_lines)} lines; {_due_text(source)}"
+    text += f", with a mean of {stated(source.mean_lines)} lines; {_due_text(source, model)}"
     return text + f"; a fifth of the products get {stated(100 * source.top_fifth_share)}% of the picks" * (
         source.top_fifth_share > 0.2
     )
 
 
-def _due_text(source: Orders) -> str:
-    text = f"due {stated(source.due_minutes)} min after they come"
+def _due_text(source: Orders, model: WarehouseModel) -> str:
+    text = f"due {stated(source.due_minutes)} min{' of working time' * (not model.hours.nonstop)} after they come"
     if source.rush_due_minutes is not None:
         text += f", or {stated(source.rush_due_minutes)} min for a rush order"
     return text + f" ({stated(100 * source.rush_share)}% are rush orders)" * bool(source.rush_share)

@@ -47,11 +47,12 @@ def _doubts(case: ResolvedCase, mean: dict[str, float]) -> Iterator[str]:
             "the runs. Raise run.days to see where it ends."
         )
     elif gained > max(NOTICEABLE * received, 5):
-        yield f"Under {{}}, {number(mean['backlog'], 0)} orders are still open at the end, and their travel is not counted."
+        backlog = number(mean["backlog"], 0)
+        yield f"Under {{}}, {backlog} orders are still open at the end, and their travel is not counted."
     if mean["traffic_share"] > HEAVY_TRAFFIC:
         yield (
-            "Under {}, over a quarter of the time on trips goes on waiting for other robots. Robots here wait and never "
-            "detour, so a cleverer traffic system, or more lanes and stations, would do better."
+            "Under {}, over a quarter of the time on trips goes on waiting for other robots. Robots here wait and "
+            "never detour, so a cleverer traffic system, or more lanes and stations, would do better."
         )
     if mean["trips_cut_per_day"]:
         yield "Some batches of {} were more than a robot carries, and were cut to fit."

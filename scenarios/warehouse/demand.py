@@ -106,4 +106,4 @@ def _timing(source: Orders, hours: WorkingHours) -> Timing:
         times = np.unique([0, hours.start, (hours.start + hours.length) % DAY, DAY])
         amounts = hours.worked(times) - hours.worked(0.0)
     rush_minutes = source.due_minutes if source.rush_due_minutes is None else source.rush_due_minutes
-    return Timing(times, amounts / amounts[-1], 60 * source.due_minutes, source.rush_share, 60 * rush_minutes)
+    return Timing(times, amounts / amounts[-1], 60 * source.due_minutes, source.rush_share, 60 * rush_minutes, hours)

@@ -9,7 +9,7 @@ from policysim.scenarios.data.numbers import bad_cell, read_numbers
 from policysim.scenarios.data.tables import plain, read_columns
 from policysim.scenarios.study.wording import counted, listed
 from policysim.scenarios.warehouse.places import folded
-from policysim.sim.arrays import Floats
+from policysim.sim.arrays import Array, Floats
 from policysim.sim.errors import InputError
 from policysim.sim.warehouse.floor import Links
 from policysim.sim.warehouse.layout_keys import LONGEST_M, MAX_PLACES, SHORTEST_M, EdgeLayout
@@ -94,7 +94,7 @@ def _metres(cells: pd.Series, layout: EdgeLayout, separator: str | None) -> Floa
     return metres.to_numpy()
 
 
-def _is_yes(cells: pd.Series) -> Floats:
+def _is_yes(cells: pd.Series) -> Array:
     words = cells.str.lower()
     if (wrong := ~words.isin(YES + NO)).any():
         raise bad_cell(cells, wrong, "is neither yes nor no. Write 1 or true for a one-way link.")

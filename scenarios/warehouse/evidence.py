@@ -8,7 +8,7 @@ from policysim.scenarios.study.findings import Tables
 from policysim.scenarios.study.tasks import Contender
 from policysim.scenarios.warehouse.activities import activities
 from policysim.scenarios.warehouse.drawing import positions_of
-from policysim.sim.arrays import Floats
+from policysim.sim.arrays import Floats, Ints
 from policysim.sim.streams import Purpose, Streams
 from policysim.sim.warehouse.fleet import Errand
 from policysim.sim.warehouse.hours import DAY, HOUR
@@ -34,7 +34,7 @@ class _Watcher:
         self.errands: list[Errand] = []
         self.trip: Errand | None = None
 
-    def _link_of(self, tails: Floats, heads: Floats) -> Floats:
+    def _link_of(self, tails: Ints, heads: Ints) -> Ints:
         return np.minimum(tails, heads).astype(np.int64) * self._size + np.maximum(tails, heads)
 
     def __call__(self, errand: Errand) -> None:

@@ -16,7 +16,7 @@ Choice = tuple[int, str, Judgement]  # robots, policy, case
 
 def conclude(study: Study, judged: list[Judgement]) -> dict[str, Any]:
     """Each combination of the other swept values is sized apart."""
-    keys, groups = list(study.scenario.settings["sweep"]), defaultdict(list)
+    keys, groups = list(study.scenario.settings["sweep"]), defaultdict[str, list[Choice]](list)
     for values, resolved, judgement in zip(case_values(study.scenario.settings), study.cases, judged, strict=True):
         others = ", ".join(f"{key}={value}" for key, value in zip(keys, values, strict=True) if key != KEY)
         groups[others] += [(resolved.models["warehouse"].robots, policy, judgement) for policy in judgement.columns]
@@ -85,7 +85,11 @@ def _sentences(choices: list[Choice], aim: str) -> list[str]:
         needed = _smallest("", baseline, choices)["robots"]
         found.append(
             f'The baseline, "{baseline}", '
-            + (f"needs {needed:,}." if needed else "fails with every fleet that was tried.")
+            + (
+                f"needs {'as many' if needed == robots else f'{needed:,}'}."
+                if needed
+                else "fails with every fleet that was tried."
+            )
         )
     if any(check.close for check in judged.checks[policy]):
         found.append("It meets a limit by less than its margin of error. Raise run.replications to be sure.")

@@ -65,7 +65,8 @@ def floor_plan(layout: AnyLayout, spacing: float, inputs: Inputs) -> FloorPlan:
         links = read_links(layout, inputs, notes)
     if (size := links.size_at(spacing)) > 2 * MAX_PLACES:
         raise InputError(
-            f"warehouse.spacing_m: it cuts the floor into {size:,} stretches, and the limit is {2 * MAX_PLACES:,}. Raise it."
+            f"warehouse.spacing_m: it cuts the floor into {size:,} stretches, "
+            f"and the limit is {2 * MAX_PLACES:,}. Raise it."
         )
     places = Places(Floor.of(links, spacing))
     stations, parking, chargers, storage = (

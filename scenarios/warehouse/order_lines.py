@@ -1,6 +1,6 @@
 """Read the orders to replay from a file of order lines."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from policysim.scenarios.warehouse.order_times import line_times
 from policysim.scenarios.warehouse.places import folded
 from policysim.sim.arrays import Ints
 from policysim.sim.errors import InputError
+from policysim.sim.warehouse.hours import DAY
 from policysim.sim.warehouse.order_keys import MAX_LINES, ReplayedOrders
 from policysim.sim.warehouse.orders import RecordedOrders, Timing
 
@@ -107,12 +108,11 @@ def _grouped(lines: pd.DataFrame, timing: Timing, notes: list[str]) -> RecordedO
         )
     if reused := orders.name[orders.name.duplicated()].nunique():
         notes.append(f"{counted(reused, 'order number')} came on more than one day, and count as an order on each.")
-    given = {name: orders[name].to_numpy() if name in rules else None for name in ("arrived", "due", "priority")}
-    first = np.concatenate([[0], np.cumsum(orders["product"])])
-    products, units = lines["product"].to_numpy(), lines.units.to_numpy()
-    recorded = RecordedOrders(
-        timing, tuple(orders.name), orders.day.to_numpy(), None, None, None, first, products, units
-    )
-    if "due" in rules and (early := int((orders.due < orders.get("arrived", orders.day * 86400)).sum())):
+    if "due" in rules and (early := int((orders.due < orders.get("arrived", orders.day * DAY)).sum())):
         notes.append(f"{counted(early, 'order')} came after the due time, so lateness runs from the arrival.")
-    return replace(recorded, **given)
+    arrived, due, priority = (
+        orders[name].to_numpy() if name in rules else None for name in ("arrived", "due", "priority")
+    )
+    first = np.concatenate([[0], np.cumsum(orders["product"])])
+    days, products, units = orders.day.to_numpy(), lines["product"].to_numpy(), lines.units.to_numpy()
+    return RecordedOrders(timing, tuple(orders.name), days, arrived, due, priority, first, products, units)

@@ -60,8 +60,8 @@ def resolve(warehouse: WarehouseParameters, inputs: Inputs, run: RunSettings) ->
     )
     if isinstance(model.orders, RecordedOrders):
         warmup_days = run.warmup_days or 0
-        model = replace(model, measuring_days=_replayed_days(model.orders, warmup_days, run.days))
         _check_loads(model.orders, model.units_per_trip)
+        model = replace(model, measuring_days=_replayed_days(model.orders, warmup_days, run.days))
     else:
         warmup_days = _settling_days(model, model.orders) if run.warmup_days is None else run.warmup_days
         model = replace(model, orders=replace(model.orders, warmup_days=warmup_days))

@@ -10,11 +10,11 @@ import simpy
 
 from policysim.sim.clock import HOURS_PER_DAY
 from policysim.sim.decisions import Decision
-from policysim.sim.errors import InputError
 from policysim.sim.warehouse.books import Books
+from policysim.sim.warehouse.charging import Chargers
 from policysim.sim.warehouse.hours import HOUR, INSTANT
 from policysim.sim.warehouse.model import WarehouseModel
-from policysim.sim.warehouse.observation import Route, RoutingView
+from policysim.sim.warehouse.observation import RoutingView
 from policysim.sim.warehouse.orders import Order
 from policysim.sim.warehouse.queue import OrderQueue
 from policysim.sim.warehouse.traffic import Drive, Traffic
@@ -56,7 +56,7 @@ class Fleet:
         self, env: simpy.Environment, model: WarehouseModel, lane: int, dispatch: Decision, routing: Decision
     ) -> None:
         self._env, self._model, self._lane, self._dispatch, self._routing = env, model, lane, dispatch, routing
-        site, battery = model.site, model.battery
+        site = model.site
         self.watchers: list[Callable[[Errand], None]] = []
         self.books = Books(self.now, model.robots, model.hours)
         self.queue = OrderQueue(lane, model.orders_per_trip, model.units_per_trip, self.books)
@@ -64,15 +64,12 @@ class Fleet:
         self._idle: deque[simpy.Event] = deque()
         self._rethinking, self._shift_ends = False, math.inf if model.hours.nonstop else -math.inf
         self._station_free = dict.fromkeys(site.stations, -math.inf)
-        self._charger_free = [-math.inf] * len(model.chargers)
-        self._charger_promised = self._charger_free.copy()
-        self._full = battery.run_hours * HOUR if battery else math.inf
-        self._low = battery.charge_below * self._full if battery else 0.0
+        self._chargers = chargers = Chargers(model, model.battery) if model.battery else None
         homes = model.parking or site.stations
         self._robots = []
         for number in range(model.robots):
             # Charges start evenly spread, as in a fleet that has been running.
-            charge = self._low + (self._full - self._low) * (number + 0.5) / model.robots
+            charge = chargers.low + (chargers.full - chargers.low) * (number + 0.5) / model.robots if chargers else 0.0
             home = homes[number % len(homes)]
             self._robots.append(Robot(number, home, home if model.parking else None, charge))
             env.process(self._work(self._robots[-1]))
@@ -102,16 +99,16 @@ class Fleet:
             self._shift_ends = ends
             self.call_robot()
             yield self.until(ends)
-            while self._idle and self._model.battery:
+            while self._idle and self._chargers:
                 self._idle.popleft().succeed()
 
     def _work(self, robot: Robot) -> Process:
-        queue, view = self.queue, self.queue.view
+        queue, view, chargers = self.queue, self.queue.view, self._chargers
         while True:
             now = self.now
             on_shift = now + INSTANT < self._shift_ends
-            if robot.charge < (self._low if on_shift else self._full) < math.inf:
-                yield from self._recharge(robot)
+            if chargers and chargers.needed(robot.charge, on_shift):
+                yield from self._recharge(robot, chargers)
                 continue
             if queue.waiting and on_shift:
                 view.now, view.location, view.other_idle_robots = now, robot.node, len(self._idle)
@@ -121,6 +118,10 @@ class Fleet:
                     yield from self._trip(robot, queue.fitted(chosen), now)
                     continue
                 self._rethink_later()
+            # A robot is spare if another is idle for the next order. Not at the start, before any has come.
+            elif chargers and self._idle and view.now and (amount := chargers.top_up(robot.charge, now)):
+                yield from self._recharge(robot, chargers, amount)
+                continue
             if robot.bay is not None and robot.node != robot.bay:
                 yield from self._park(robot, robot.bay)
                 continue
@@ -144,10 +145,12 @@ class Fleet:
                 picking[stop] = picking.get(stop, 0.0) + model.pick_seconds
         route = yield from self._routing.ask(RoutingView(self._lane, robot.node, list(picking), model.site.stations))
         dwells = [picking.pop(waypoint, 0.0) for waypoint in route.waypoints]
-        if model.battery and not self._can_finish(robot, route, sum(dwells)):
-            self.queue.offer(orders)
-            yield from self._recharge(robot)
-            return
+        if self._chargers:
+            work = route.ways.along(robot.node, route.waypoints) / model.speed + sum(dwells)
+            if not self._chargers.lasts(robot.charge, work + model.drop_seconds * len(orders)):
+                self.queue.offer(orders)
+                yield from self._recharge(robot, self._chargers)
+                return
         self.queue.take(orders, started)
         self.call_robot()
 
@@ -175,44 +178,17 @@ class Fleet:
         if work > INSTANT:
             self.queue.view.slowdown += RECENT * ((ended - started) / work - self.queue.view.slowdown)
 
-    def _can_finish(self, robot: Robot, route: Route, picking: float) -> bool:
-        """Whether the charge lasts for the trip and then the way to any charger, by its bay if need be."""
-        model, end = self._model, route.waypoints[-1]
-        after = [] if robot.bay is None else [robot.bay]
-        metres = route.ways.along(robot.node, route.waypoints)
-        metres += max(self._shortest.along(end, [*after, charger]) for charger in set(model.chargers))
-        needed = metres / model.speed + picking + model.drop_seconds * model.orders_per_trip
-        from_charger = max(self._shortest.between(charger, robot.node) for charger in set(model.chargers))
-        if needed > robot.charge and needed + 2 * from_charger / model.speed > self._full:
-            raise InputError(
-                f"warehouse.battery.run_hours: a trip and the ways to and from a charger take up to "
-                f"{(needed + 2 * from_charger / model.speed) / HOUR:.3g} hours, more than a full charge lasts."
-            )
-        return needed <= robot.charge
-
-    def _recharge(self, robot: Robot) -> Process:
-        """At the charger where it expects to start soonest. Each serves one robot at a time, in order of arrival."""
-        model, started, chargers = self._model, self.now, self._model.chargers
-        assert model.battery is not None
+    def _recharge(self, robot: Robot, chargers: Chargers, amount: float = math.inf) -> Process:
+        started = self.now
         self.call_robot()
-        seconds_per_second = model.battery.charge_minutes * 60 / self._full
-        expected = [
-            max(promised, started + self._shortest.between(robot.node, node) / model.speed)
-            for promised, node in zip(self._charger_promised, chargers, strict=True)
-        ]
-        plug = expected.index(min(expected))
-        self._charger_promised[plug] = expected[plug] + (self._full - robot.charge) * seconds_per_second
-        arrival, errand = yield from self._drive("charge", robot, chargers[plug])
-        served_from = max(arrival, self._charger_free[plug])
-        ended = self._charger_free[plug] = served_from + (self._full - robot.charge) * seconds_per_second
+        plug = chargers.choose(robot.node, started, min(amount, chargers.full - robot.charge))
+        arrival, errand = yield from self._drive("charge", robot, chargers.nodes[plug])
+        served_from, ended = chargers.serve(plug, arrival, min(amount, chargers.full - robot.charge))
         if errand:
             errand.served_from, errand.ended = served_from, ended
         yield self.until(ended)
-        robot.charge = self._full
+        robot.charge = min(robot.charge + amount, chargers.full)
         self.books.charging += ended - started
-        if robot.bay is not None and ended + INSTANT >= self._shift_ends:
-            yield from self._park(robot, robot.bay)
-            robot.charge = self._full  # or it would shuttle between the two all night
 
     def _park(self, robot: Robot, bay: int) -> Process:
         arrival, errand = yield from self._drive("park", robot, bay)

@@ -39,6 +39,14 @@ class WorkingHours:
         days, since_start = np.divmod(time - self.start, DAY)
         return days * self.length + np.minimum(since_start, self.length)
 
+    def after(self, times: Floats, seconds: Floats) -> Floats:
+        """When so many working seconds have passed."""
+        if self.nonstop:
+            return times + seconds
+        worked = self.worked(times) + seconds
+        shifts = np.ceil(worked / self.length) - 1
+        return np.maximum(self.start + shifts * DAY + worked - shifts * self.length, times)
+
 
 def time_of_day(time: float) -> str:
     seconds = int((time + INSTANT) % DAY)

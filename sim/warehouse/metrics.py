@@ -7,8 +7,10 @@ from policysim.sim.metrics import COST, Metric, component
 RECEIVED, DONE, TRIPS = "orders_received_per_day", "throughput_per_day", "trips_per_day"
 
 
-def _ratio(name: str, label: str, unit: str, numerator: str, denominator: str, **more: Any) -> Metric:
-    return Metric(name, label, unit, kind="ratio", of=(numerator, denominator), **{"empty": 0.0} | more)
+def _ratio(
+    name: str, label: str, unit: str, numerator: str, denominator: str, empty: float | None = 0.0, **more: Any
+) -> Metric:
+    return Metric(name, label, unit, kind="ratio", of=(numerator, denominator), empty=empty, **more)
 
 
 def _part(name: str, label: str, unit: str) -> Metric:

@@ -10,7 +10,7 @@ import numpy as np
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.lanes import Lanes
 from policysim.sim.streams import Stream, Streams
-from policysim.sim.warehouse.hours import DAY
+from policysim.sim.warehouse.hours import DAY, WorkingHours
 
 
 @dataclass(slots=True, eq=False)
@@ -86,14 +86,16 @@ class Timing:
     due_seconds: float
     rush_share: float
     rush_due_seconds: float
+    hours: WorkingHours
 
     def at(self, shares: Floats) -> Floats:
         span = np.searchsorted(self.shares, shares, side="right") - 1
         within = (shares - self.shares[span]) / np.diff(self.shares)[span]
         return self.times[span] + within * np.diff(self.times)[span]
 
-    def allowed(self, rush: Array) -> Floats:
-        return np.where(rush, self.rush_due_seconds, self.due_seconds)
+    def due(self, arrived: Floats, rush: Array) -> Floats:
+        """Only working time counts, or an order that came at closing time would be late all night."""
+        return self.hours.after(arrived, np.where(rush, self.rush_due_seconds, self.due_seconds))
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class GeneratedOrders:
         lines = 1 + np.searchsorted(self.line_shares[:-1], draws("order lines", when, count), side="right")
         first = np.concatenate([[0], np.cumsum(lines)])
         products = np.searchsorted(self.product_shares[:-1], draws("products", when, first[-1]), side="right")
-        numbers, due = day * most + np.arange(count), arrived + self.timing.allowed(rush)
+        numbers, due = day * most + np.arange(count), self.timing.due(arrived, rush)
         return DayOfOrders(numbers, arrived, due, rush.astype(int), first, products, np.ones_like(products))
 
 
@@ -172,7 +174,7 @@ class RecordedOrders:
         else:
             priority = self.priority[numbers]
             rush = (priority == self.priority.max()) & (priority > self.priority.min())
-        due = arrived + self.timing.allowed(rush)
+        due = self.timing.due(arrived, rush)
         if self.due is not None:
             due = np.where(np.isnan(self.due[numbers]), due, np.maximum(self.due[numbers], arrived))
         order = np.argsort(arrived, kind="stable")

@@ -19,7 +19,14 @@ class Battery(Table):
     run_hours: Annotated[float, Field(gt=0, le=10_000)]
     charge_minutes: Annotated[float, Field(ge=0, le=10_000)]
     charge_below: Annotated[float, Field(ge=0, le=0.9)] = 0.2
+    top_up_minutes: Annotated[float, Field(ge=0, le=10_000)] = 5.0
     chargers: Annotated[Whole, Field(ge=1, le=MAX_ROBOTS)] | None = None
+
+    @model_validator(mode="after")
+    def _tops_up_for_long_enough(self) -> Self:
+        if 0 < self.top_up_minutes < 0.5:
+            raise BadKey("top_up_minutes", "it must be 0, for no topping up, or at least 0.5.")
+        return self
 
 
 class WarehouseParameters(Table):

@@ -16,7 +16,7 @@ from policysim.sim.warehouse.orders import Draws, OrderSource
 
 
 class Warehouse:
-    """Orders come in through a fleet's `queue.receive` and `call_robot`. Watchers hear the errands of the first lane."""
+    """Orders come in through a fleet's `queue.receive` and `call_robot`. Watchers hear the first lane's errands."""
 
     state = None
 

@@ -69,7 +69,7 @@ _kept: dict[Hashable, Ways] = {}
 def ways_on(floor: Floor, known: tuple[Ints, Array] | None = None, label: Hashable = None) -> Ways:
     """Shared by every replication that this process runs on the floor. `label` tells one `known` from another."""
     key = floor.key, label
-    ways = _kept[key] = _kept.pop(key, None) or Ways(floor, known)
+    ways = _kept[key] = _kept.pop(key) if key in _kept else Ways(floor, known)
     if len(_kept) > 2:
         del _kept[next(iter(_kept))]
     return ways

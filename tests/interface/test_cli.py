@@ -41,7 +41,7 @@ def test_every_example_is_listed_and_runs_from_its_copy(name):
     assert name in cli("examples")
     cli("init", name, "--out", "my shop")
     assert "is valid" in cli("check", f"my shop/{name}.toml")
-    assert "Results: out" in cli("run", "my shop", "--out", "out", "--no-report", *QUICK)
+    assert "Results: out" in cli("run", "my shop", "--out", "out", "--no-report", "--set", "run.replications=2")
     assert "already exists" in cli("init", name, "--out", "my shop", status=2)
 
 

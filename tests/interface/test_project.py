@@ -5,12 +5,26 @@ from pathlib import Path
 import pytest
 
 import policysim
-from policysim.policies.ordering.options import KINDS
 from policysim.scenarios.schema import RunSettings
+from policysim.scenarios.stages import STAGES
+from policysim.sim.metrics import COST, COST_TAIL
 from policysim.sim.shop.calendar_keys import Promotion
 from policysim.sim.shop.demand_keys import HistoryDemand
 from policysim.sim.shop.parameters import Assumed, ShopParameters
+from policysim.sim.warehouse.layout_keys import AisleLayout, EdgeLayout, GridLayout
+from policysim.sim.warehouse.order_keys import PoissonOrders, ReplayedOrders, SlottingFile
+from policysim.sim.warehouse.parameters import Battery, WarehouseParameters
 
+WAREHOUSE_TABLES = (
+    WarehouseParameters,
+    Battery,
+    AisleLayout,
+    EdgeLayout,
+    GridLayout,
+    PoissonOrders,
+    ReplayedOrders,
+    SlottingFile,
+)
 ROOT = Path(__file__).parents[2]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 
@@ -29,14 +43,19 @@ def test_the_manual_names_every_key_controller_and_metric():
     manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
     names = {
         key
-        for table in (RunSettings, ShopParameters, HistoryDemand, Assumed, Promotion, *KINDS.values())
+        for table in (RunSettings, ShopParameters, HistoryDemand, Assumed, Promotion, *WAREHOUSE_TABLES)
         for key in table.model_fields
     }
-    names |= {*KINDS, *policysim.Scenario.from_file("cafe").cases[0].metrics}
+    for stage in STAGES.values():
+        names |= {metric.name for metric in (COST, *COST_TAIL, *stage.metrics)}
+        for decision in stage.decisions.values():
+            names |= {*decision.kinds, *(key for options in decision.kinds.values() for key in options.model_fields)}
     assert [name for name in names if f"`{name}`" not in manual] == []
 
 
-@pytest.mark.parametrize("page", ["scenarios.md", "shop.md", "own-policies.md", "commands.md"])
+@pytest.mark.parametrize(
+    "page", ["scenarios.md", "shop.md", "own-policies.md", "commands.md", "warehouse.md", "robot-controllers.md"]
+)
 def test_the_manuals_examples_run(page, here):
     """A block that opens with a file's name is saved as that file. Other Python blocks are run."""
     blocks = re.findall(r"```(toml|python)\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)

@@ -181,9 +181,28 @@ def test_a_battery_never_runs_flat_and_a_charger_takes_one_robot(more):
     assert (np.diff(np.ravel(charges[:-3])) >= 0).all()
 
 
+def test_topping_up_keeps_a_fleet_that_starts_the_day_full_from_running_down_together():
+    def late_share(top_up_minutes):
+        battery = {"run_hours": 2, "charge_minutes": 30, "top_up_minutes": top_up_minutes}
+        orders = poisson(120, due_minutes=5)
+        return means(run(battery=battery, robots=4, working_hours=[8, 16], orders=orders))["late_share"]
+
+    assert late_share(5) < 0.01 < 0.05 < late_share(0)
+
+
+def test_assumed_due_times_count_working_time_alone(corridor, tmp_path):
+    orders = replay(tmp_path, [(hour, "A", hour * HOUR) for hour in (3, 9, 16, 16.5, 20)], due_minutes=60)
+    day = (
+        contender(orders=orders, working_hours=[8, 17], **corridor)
+        .models["warehouse"]
+        .orders.on(0, Draws(Streams(0), 0, 0))
+    )
+    assert (day.due / HOUR).tolist() == [9, 10, 17, 24 + 8.5, 24 + 9]
+
+
 def test_a_battery_too_small_for_a_trip_is_refused_by_name():
     with pytest.raises(policysim.InputError, match=r"battery\.run_hours: a trip"):
-        run(battery={"run_hours": 0.003, "charge_minutes": 1})
+        run(battery={"run_hours": 0.01, "charge_minutes": 1})
 
 
 @pytest.mark.parametrize("seed", range(6))
