@@ -106,14 +106,11 @@ def tours():
         )
         exact = np.array([ways.along(depot, found.waypoints) for found in routes])
         assert (exact <= lengths).all()
-        print(
-            f"{aisles:2} x {cells:3}: {1e6 * ours / 25:5.1f} us against {1e3 * theirs / 25:4.1f} ms, {theirs / ours:5.0f} times"
-        )
+        each = f"{1e6 * ours / 25:5.1f} us against {1e3 * theirs / 25:4.1f} ms"
+        print(f"{aisles:2} x {cells:3}: {each}, {theirs / ours:5.0f} times")
         for effort, use in ((1, "in a run"), (20, "by route")):
             gaps = np.array([ways.along(depot, best_route(trip, ways, effort).waypoints) for trip in trips]) / exact - 1
-            print(
-                f"    searched as on any other floor, {use}: {(gaps == 0).sum()} of 25 shortest, mean {gaps.mean():.2%} longer"
-            )
+            print(f"    searched, {use}: {(gaps == 0).sum()} of 25 shortest, mean {gaps.mean():.2%} longer")
 
 
 def solved_by_pyvrp(matrix):
@@ -137,8 +134,9 @@ def memory():
     heading("The whole command, with both reports: 100 robots for a day on the map")
     file = FOLDER / "day.toml"
     file.write_text(
-        f"run.replications = 1\npolicies.only.routing = 'q_learning'\n[warehouse]\nrobots = 100\ntravel_cost_per_km = 1\n"
-        f"layout = {{ kind = 'grid', file = '{MAP}' }}\norders = {{ kind = 'poisson', per_hour = 1400, mean_lines = 3 }}"
+        "run.replications = 1\npolicies.only.routing = 'q_learning'\n[warehouse]\nrobots = 100\n"
+        f"travel_cost_per_km = 1\nlayout = {{ kind = 'grid', file = '{MAP}' }}\n"
+        "orders = { kind = 'poisson', per_hour = 1400, mean_lines = 3 }"
     )
     command = [sys.executable, "-m", "policysim", "run", file, "--workers", "1", "--out", FOLDER / "out"]
     seconds = timed(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))

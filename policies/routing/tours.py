@@ -11,7 +11,6 @@ from policysim.sim.warehouse.observation import Route, RoutingView
 from policysim.sim.warehouse.ways import Ways
 
 EXACT_STOPS = 15  # the work doubles with each stop
-ITERATIONS_PER_STOP = 5
 LONGEST_LEG = 10**9  # in the solver's whole units
 
 
@@ -91,6 +90,6 @@ def _searched(legs: Floats, effort: float) -> list[int]:
         [whole],
         [np.zeros_like(whole)],
     )
-    iterations = pyvrp.stop.MaxIterations(round(effort * ITERATIONS_PER_STOP * stops))
+    iterations = pyvrp.stop.MaxIterations(round(effort * stops * min((stops - 10) / 3, 6)))
     (route,) = pyvrp.solve(problem, iterations, collect_stats=False).best.routes()
     return [activity.idx for activity in route if activity.is_client()]

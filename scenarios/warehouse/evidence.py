@@ -19,6 +19,7 @@ from policysim.sim.warehouse.ways import ways_on
 
 SEARCHED_DAYS = 31
 REPLAY_SECONDS, TIMELINE_SECONDS, TIMELINE_ROBOTS = 300, 600, 12
+LONGEST_ERRAND = 6 * HOUR  # that the spell shows if it began the day before
 SAMPLE_LINES = 5
 PAIRS = 1000
 
@@ -46,7 +47,7 @@ class _Watcher:
                 self.errands = [earlier for earlier in self.errands if earlier.ended > self._spell]
             self.errands.append(errand)
         is_sample = any(order.number == self._sample for order in errand.orders)
-        if is_sample or (self.trip is None and errand.orders):
+        if is_sample or (self.trip is None and errand.orders and errand.started >= self._day * DAY):
             self.trip, self._sample = errand, None if is_sample else self._sample
 
 
@@ -61,8 +62,9 @@ def illustrate(contender: Contender, replications: int) -> Tables:
     sample = orders.numbers[soon[np.abs(np.diff(orders.first)[soon] - SAMPLE_LINES).argmin()]] if len(soon) else None
     watcher = _Watcher(model, day, spell, sample)
     with contender.world(range(1)) as world:
+        world.run(max(int((spell - LONGEST_ERRAND) // DAY), 0))
         world.stages["warehouse"].watchers.append(watcher)
-        world.run(day + 1)
+        world.run(day + 1 - world.day)
 
     points = positions_of(model.site.floor)
     ends = np.divmod(watcher.links, model.site.floor.size)

@@ -57,7 +57,12 @@ class Ways:
         return self.metres.item(self.row_of.item(goal), start)
 
     def nearest(self, start: int, goals: Sequence[int]) -> int:
-        return goals[0] if len(goals) == 1 else min(goals, key=lambda goal: self.between(start, goal))
+        if len(goals) == 1:
+            return goals[0]
+        self.ensure(goals)
+        metres_at, row_of = self.metres.item, self.row_of.item
+        metres = [metres_at(row_of(goal), start) for goal in goals]
+        return goals[metres.index(min(metres))]
 
     def along(self, start: int, waypoints: Sequence[int]) -> float:
         return sum(map(self.between, [start, *waypoints], waypoints))
