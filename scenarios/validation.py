@@ -62,10 +62,12 @@ def misplaced(key: str) -> str | None:
 
 
 def _key(at: str, error: ErrorDetails, given: Any) -> str:
-    key = at
+    key, tagged = at, None
     for position, part in enumerate(error["loc"], 1):
         if isinstance(part, int):
             key, given = f"{key}, entry {part + 1}", given[part]
+        elif isinstance(given, dict) and given is not tagged and given.get("kind") == part:
+            tagged = given  # the member's name, even if the table has a key of that name too
         elif isinstance(given, dict) and part in given:
             key, given = f"{key}.{part}", given[part]
         elif error["type"] == "missing" and position == len(error["loc"]):
