@@ -31,9 +31,14 @@ class _Dispatcher:
         self._decide = user_controller.UserController(options, brief)
         self._model, self._surroundings = brief.model, surroundings
         self._waiting: dict[NamedOrder, Order] = {}
+        self._answered: dict[Order, NamedOrder] = {}
 
     def __call__(self, view: DispatchView) -> list[Order]:
-        joined = {NamedOrder.of(order, self._model): order for order in view.joined}
+        # An order that was chosen but not taken keeps its place.
+        for order, named in self._answered.items():
+            if order not in view.waiting:
+                del self._waiting[named]
+        joined = {self._answered.get(order) or NamedOrder.of(order, self._model): order for order in view.joined}
         self._waiting |= joined
         try:
             return self._checked(self._decide(NamedQueue(self._surroundings, view, self._model, self._waiting, joined)))
@@ -46,11 +51,11 @@ class _Dispatcher:
             answer = [answer]
         if not isinstance(answer, list | tuple):
             raise DecisionError(f"dispatch must return a list of orders, or [] to wait, not {type(answer).__name__}.")
-        chosen = []
+        self._answered = {}
         for order in answer:
             if not isinstance(order, NamedOrder):
                 raise DecisionError(f"it returned {order!r}, which is not one of the entries of `orders`.")
-            if order not in self._waiting:
+            if order not in self._waiting or self._waiting[order] in self._answered:
                 raise DecisionError(f"it returned order {order.id} twice, or after it had been taken.")
-            chosen.append(self._waiting.pop(order))
-        return chosen
+            self._answered[self._waiting[order]] = order
+        return list(self._answered)

@@ -137,7 +137,7 @@ def all_metrics(view: CaseView) -> Section:
 
 def _with_interval(mean: float, low: float, high: float, places: int) -> str:
     value, least, most = (number(amount, places, signed=True) for amount in (mean, low, high))
-    return value if np.isnan(low) else f"{value} ({least}\u00a0to\u00a0{most})"
+    return value if np.isnan(low) or low == high else f"{value} ({least}\u00a0to\u00a0{most})"
 
 
 def _estimate(metric: Metric, mean: float, low: float, high: float) -> str:
@@ -145,7 +145,7 @@ def _estimate(metric: Metric, mean: float, low: float, high: float) -> str:
         return measure(metric, mean)
     places = money_decimals(mean, (high - low) / 2)
     value, least, most = (percent(x, 2) if metric.unit == "share" else number(x, places) for x in (mean, low, high))
-    return f"{value} ({least}\u00a0to\u00a0{most})"
+    return value if low == high else f"{value} ({least}\u00a0to\u00a0{most})"
 
 
 def _differences_chart(view: CaseView) -> Chart:

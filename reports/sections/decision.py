@@ -35,7 +35,13 @@ def tiles(view: CaseView) -> Tiles:
     for period, days in (("day", 1), ("year", view.run["days_per_year"])):
         mean, low, high = (amount * days for amount in daily)
         value, span = money_range(mean, low, high, view.currency)
-        found.append(Tile(f"{label} per {period}", value, f"{view.level} interval {span}"))
+        found.append(
+            Tile(
+                f"{label} per {period}",
+                value,
+                "the same in every run" if low == high else f"{view.level} interval {span}",
+            )
+        )
     for metric in (*view.headline, *view.service):
         before = measure(metric, view.mean(view.baseline, metric.name), view.currency)
         detail = f"baseline: {before}" if switching else "for the baseline"

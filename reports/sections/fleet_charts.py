@@ -41,7 +41,7 @@ def _chart(
     values = {name: [scale * view.mean(name, metric.name) for _, view in sized] for name in foremost.drawn()}
     every = [value for own in values.values() for value in own]
     top = HEADROOM * max([min(every), *(scale * limit for limit in limits)])
-    is_cut = metric.better == "lower" and 0 < top < max(every)
+    is_cut = foremost.chosen is not None and metric.better == "lower" and 0 < top < max(every)
 
     def draw(figure: Figure) -> None:
         axes, handles = figure.subplots(), {}
@@ -52,7 +52,7 @@ def _chart(
         for limit in limits:
             axes.axhline(scale * limit, color="black", linestyle=":", linewidth=1)
         if is_cut:
-            axes.set_ylim(max(min(every) - 0.05 * top, -0.03 * top), top)
+            axes.set_ylim(max(min([*every, *(scale * limit for limit in limits)]) - 0.05 * top, -0.03 * top), top)
         label_axes(axes, "Robots", plotting.axis_label(metric, foremost), whole="x")
         legend(figure, handles)
 

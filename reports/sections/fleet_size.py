@@ -14,21 +14,19 @@ def overview(views: Views, conclusion: dict[str, Any]) -> list[Block]:
     by_label, first = {view.label: view for view in views.cases}, views.cases[0]
     metrics = [COST, *first.headline, *first.service, first.metrics["utilisation"]]
     smallest, has_others = conclusion["smallest"][:MAX_ROWS], bool(conclusion["smallest"][0]["others"])
-    rows, costs = [], {}
+    rows, marked = [], None
     for position, row in enumerate(smallest):
         figures = ["none", *[""] * len(metrics)]
         if view := by_label.get(row["case"]):
             means = (measure(metric, view.mean(row["policy"], metric.name), view.currency) for metric in metrics)
             figures = [f"{row['robots']:,}", *means]
-            if view.label == conclusion["case"]:
-                costs[position] = view.mean(row["policy"])
+            if (view.label, row["policy"]) == (conclusion["case"], conclusion["policy"]) and not has_others:
+                marked = position
         rows.append([*[row["others"]] * has_others, row["policy"], *figures])
     headings = [*["With"] * has_others, "Policy", "Fewest robots", *(metric.label for metric in metrics)]
-    marked = None if has_others else min(costs, key=costs.__getitem__, default=None)
-    return [
-        Verdict(conclusion["sentence"], conclusion["remarks"], conclusion["action"]),
-        Table(headings, rows, "l" * (1 + has_others) + "r" * (len(metrics) + 1), marked),
-    ]
+    table = Table(headings, rows, "l" * (1 + has_others) + "r" * (len(metrics) + 1), marked)
+    verdict = Verdict(conclusion["sentence"], conclusion["remarks"], conclusion["action"])
+    return [verdict, table] if conclusion["policy"] else [verdict]
 
 
 def charts(views: Views, conclusion: dict[str, Any]) -> list[Block]:

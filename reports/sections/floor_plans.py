@@ -22,6 +22,7 @@ MARKS: dict[str, dict[str, Any]] = {
     "charger": {"marker": "^", "mfc": plotting.GREEN, "mec": "black", "ms": 11},
     "station": {"marker": "s", "mfc": "black", "mec": "white", "ms": 7},
 }
+MOST_ARROWS = 300
 PLAN_INCHES, TALLEST_INCHES = 3.7, 2.2
 
 
@@ -30,6 +31,7 @@ class FloorPlan:
 
     def __init__(self, view: CaseView, policy: str) -> None:
         self.links, self.marks = (view.of_policy(name, policy) for name in ("floor_links", "floor_marks"))
+        self.arrows = view.of_policy("floor_arrows", policy)
         self.segments = self.links[["x", "y", "to_x", "to_y"]].to_numpy().reshape(-1, 2, 2)
         points = np.concatenate([self.segments.reshape(-1, 2), self.marks[["x", "y"]].to_numpy()])
         lengths = np.hypot(*(self.segments[:, 1] - self.segments[:, 0]).T)
@@ -47,6 +49,18 @@ class FloorPlan:
         axes.set(xticks=[], yticks=[])
         axes.spines[:].set_visible(False)
         self.add_lanes(axes, self.segments, color="white")
+        if 0 < len(self.arrows) <= MOST_ARROWS:
+            starts, ends = self.arrows[["x", "y"]].to_numpy(), self.arrows[["to_x", "to_y"]].to_numpy()
+            ways = (ends - starts) / np.maximum(np.hypot(*(ends - starts).T), 1e-9)[:, None]
+            look = {
+                "units": "inches",
+                "scale_units": "inches",
+                "scale": 9,
+                "width": 0.008,
+                "headwidth": 6,
+                "headlength": 7,
+            }
+            axes.quiver(*((starts + ends) / 2).T, *ways.T, angles="xy", color="#333333", zorder=4, **look)
         handles = {}
         for kind, marks in self.marks.groupby("kind", sort=False):
             if kind in MARKS:

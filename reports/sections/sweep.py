@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from importlib import import_module
 
 from policysim.reports.document import Block, Points, Table, Text, Verdict
 from policysim.reports.sections.decision import CAUTIONS, gap_text
 from policysim.reports.view import CaseView, Views
-from policysim.scenarios.study.wording import counted, joined, measure, money, money_range
+from policysim.scenarios.study.wording import counted, joined, listed, measure, money, money_range
 from policysim.scenarios.sweep import case_values
 
 MAX_ROWS = 200
@@ -55,10 +55,13 @@ def _cases(views: Views) -> list[Block]:
             Text(f"These are the first {MAX_ROWS} cases. comparisons.csv and run.json hold them all.", "note")
         )
     for key, title in CAUTIONS.items():
-        counts = Counter(item for view in views.cases for item in view.record[key])
+        cases = defaultdict(list)
+        for number, view in enumerate(views.cases, 1):
+            for item in view.record[key]:
+                cases[item].append(number)
+        commonest = sorted(cases.items(), key=lambda pair: -len(pair[1]))[:8]
         items = [
-            item + f" (in {counted(count, 'case')})" * (count < len(views.cases))
-            for item, count in counts.most_common(8)
+            item + f" (In {listed('case', where)}.)" * (len(where) < len(views.cases)) for item, where in commonest
         ]
         blocks += [Points(title, items)] if items else []
     return blocks
@@ -91,7 +94,7 @@ def _outcome(view: CaseView) -> list[str]:
     if saving:
         mean, low, high = (math.nan if end is None else end for end in saving.values())
         text, span = money_range(mean, low, high, view.currency)
-        text += f" ({span.replace(' ', NO_BREAK)})"
+        text += f" ({span.replace(' ', NO_BREAK)})" * (low != high)
     service = []
     for metric in view.service:
         now, before = (measure(metric, view.mean(policy, metric.name)) for policy in (view.chosen, view.baseline))

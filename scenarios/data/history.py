@@ -7,7 +7,7 @@ import pandas as pd
 from policysim.scenarios.data.dates import read_dates
 from policysim.scenarios.data.gaps import filled
 from policysim.scenarios.data.numbers import bad_cell, read_numbers
-from policysim.scenarios.data.tables import TOTALS, plain, read_columns
+from policysim.scenarios.data.tables import TOTALS, among, plain, read_columns, rows_where
 from policysim.scenarios.study.wording import counted, listed
 from policysim.sim.errors import InputError
 from policysim.sim.shop.demand_keys import MAX_MEAN_DEMAND, HistoryDemand
@@ -67,24 +67,14 @@ def _data_rows(rows: pd.DataFrame, source: HistoryDemand, notes: list[str]) -> p
 
 
 def _chosen(rows: pd.DataFrame, source: HistoryDemand, notes: list[str]) -> pd.DataFrame:
-    kept = rows
-    for column, values in source.where.items():
-        chosen = _among(kept[column], [values] if isinstance(values, str) else values)
-        if not chosen.any():
-            raise InputError(f"no row has {column} = {values!r}. It holds {listed('value', kept[column].unique())}.")
-        kept = kept[chosen]
+    kept = rows_where(rows, source.where)
     if source.product is not None:
-        kept = kept[~_among(kept[source.product], source.exclude)]
+        kept = kept[~among(kept[source.product], source.exclude)]
     if kept.empty:
         raise InputError("`exclude` leaves no product.")
     if len(kept) < len(rows):
         notes.append(f"{counted(len(rows) - len(kept), 'row')} left out by `where` or `exclude`.")
     return kept
-
-
-def _among(cells: pd.Series, values: list[str]) -> pd.Series:
-    wanted = set(map(plain, values))
-    return cells.isin([cell for cell in cells.unique() if plain(cell) in wanted])
 
 
 def _refuse_several_products(codes: pd.Series) -> None:

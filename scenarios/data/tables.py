@@ -4,7 +4,7 @@ import csv
 import datetime
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import PurePath
@@ -13,18 +13,20 @@ from typing import Any
 import pandas as pd
 from python_calamine import CalamineError
 
+from policysim.scenarios.study.wording import listed
 from policysim.sim.errors import InputError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 100  # rows
-TOTALS = r"(?:grand |sub ?)?(?:totals?|sum):?"
+TOTALS = r"(?:grand |sub ?)?(?:totals?|totale|totaal|sum|summe|gesamt|somme):?"
 
 
 @dataclass(frozen=True)
 class Cells:
     columns: pd.DataFrame  # stripped text, under the names asked for, indexed by row number
     separator: str | None  # None for a workbook
+    headings: list[str]  # of every column
 
 
 def read_columns(
@@ -35,7 +37,7 @@ def read_columns(
     Columns whose names match the pattern `also` come too.
     """
     if PurePath(name).suffix.lower() in WORKBOOKS:
-        return Cells(_selected(_sheet(content, wanted, sheet), wanted, also), None)
+        return _selected(_sheet(content, wanted, sheet), wanted, also, None)
     try:
         text = content.decode(encoding)
     except LookupError:
@@ -50,12 +52,26 @@ def read_columns(
     for row, separator, header in rows:
         if _holds(header, wanted):
             body = text[sum(map(len, lines[:row])) :]
-            return Cells(_selected(_parsed(body, separator, len(header), row + 1), wanted, also), separator)
+            return _selected(_parsed(body, separator, len(header), row + 1), wanted, also, separator)
     raise _no_header([header for _, _, header in rows], wanted)
 
 
 def plain(name: str) -> str:
     return " ".join(name.replace("_", " ").split()).casefold()
+
+
+def among(cells: pd.Series, values: Iterable[str]) -> pd.Series:
+    wanted = set(map(plain, values))
+    return cells.isin([cell for cell in cells.unique() if plain(cell) in wanted])
+
+
+def rows_where(rows: pd.DataFrame, where: Mapping[str, str | list[str]]) -> pd.DataFrame:
+    for column, values in where.items():
+        chosen = among(rows[column], [values] if isinstance(values, str) else values)
+        if not chosen.any():
+            raise InputError(f"no row has {column} = {values!r}. It holds {listed('value', rows[column].unique())}.")
+        rows = rows[chosen]
+    return rows
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -112,7 +128,7 @@ def _text(cell: Any) -> str:
     return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
 
 
-def _selected(table: pd.DataFrame, wanted: Sequence[str], also: str) -> pd.DataFrame:
+def _selected(table: pd.DataFrame, wanted: Sequence[str], also: str, separator: str | None) -> Cells:
     header = [plain(name) for name in table.iloc[0]]
     for name in wanted:
         if header.count(plain(name)) > 1:
@@ -124,7 +140,8 @@ def _selected(table: pd.DataFrame, wanted: Sequence[str], also: str) -> pd.DataF
     ]
     cells = pd.DataFrame({name: table.iloc[:, header.index(plain(name))].str.strip() for name in [*wanted, *others]})
     repeats_header = (cells == cells.iloc[0]).all(axis=1)
-    return cells[(cells != "").any(axis=1) & ~repeats_header]
+    headings = [name.strip() for name in table.iloc[0] if name.strip()]
+    return Cells(cells[(cells != "").any(axis=1) & ~repeats_header], separator, headings)
 
 
 def _no_header(rows: list[list[str]], wanted: Sequence[str]) -> InputError:

@@ -50,7 +50,7 @@ def _switch_sentence(judged: Judgement, chosen: str, saving: Interval) -> str:
     daily = saving if saves else Interval(-saving.mean, -saving.high, -saving.low)
     amount, span = money_range(*daily, run.currency)
     yearly = money(daily.mean * run.days_per_year, run.currency)
-    spread = f" ({stated(100 * run.confidence)}% interval {span})" if math.isfinite(daily.low) else ""
+    spread = f" ({stated(100 * run.confidence)}% interval {span})" if daily.half_width > 0 else ""
     effect = f"saves {amount} a day" if saves else f"costs {amount} a day more"
     effect += f"{spread}, or {yearly} a year" + " more" * (not saves)
     if judged.meets(baseline):

@@ -1,6 +1,6 @@
 """A warehouse in words, for the report."""
 
-from policysim.scenarios.study.wording import counted, joined, number, stated
+from policysim.scenarios.study.wording import counted, joined, number, percent, stated
 from policysim.scenarios.warehouse.demand import Demand
 from policysim.sim.warehouse.hours import HOUR
 from policysim.sim.warehouse.layout_keys import AisleLayout
@@ -10,6 +10,7 @@ from policysim.sim.warehouse.orders import RecordedOrders
 from policysim.sim.warehouse.parameters import WarehouseParameters
 
 MOST_NAMED = 8
+STATION_CHOICES = {"soonest": "; a trip ends where it can drop soonest", "nearest": "; a trip ends at the nearest"}
 SLOTTING = {"random": "At random, afresh in each run", "popularity": "The most picked nearest to a station"}
 
 
@@ -20,9 +21,12 @@ def assumptions(warehouse: WarehouseParameters, model: WarehouseModel, demand: D
 
     units = f" and {counted(model.units_per_trip, 'unit')}" if model.units_per_trip else ""
     locations = counted(min(len(set(model.slots.locations.tolist())), model.slots.products), "location")
+    choice = STATION_CHOICES[warehouse.station_choice] * (len(model.site.stations) > 1)
     facts = {
         "Floor": _floor_text(warehouse, model),
-        "Stations": f"At {named(model.site.stations)}" + " (placed by default)" * (not warehouse.layout.station),
+        "Stations": f"At {named(model.site.stations)}"
+        + " (placed by default)" * (not warehouse.layout.station)
+        + choice,
         "Parking": f"At {named(model.parking)}" if model.parking else "Off the lanes, beside where a robot stops",
         "Robots": f"{model.robots:,} at {stated(model.speed)} m/s, each carrying up to "
         f"{counted(model.orders_per_trip, 'order')}{units}",
@@ -53,9 +57,13 @@ def assumed_times(warehouse: WarehouseParameters, model: WarehouseModel, warmup_
     found, days = [], warmup_days + model.measuring_days
     if orders.arrived is None:
         spread = "by the hourly profile" if source.hourly_profile else f"evenly ({_hours_text(model).lower()})"
-        found.append(f"{source.file} gives no order times. They are assumed: at random in each order's day, {spread}.")
+        found.append(
+            f"No order times were read from {source.file}. They are assumed: at random in each order's day, {spread}."
+        )
+    elif (closed := float((~model.hours.is_working(orders.arrived)).mean())) > 0.2:
+        found.append(f"{percent(closed, 0)} of the orders come outside the working hours, and wait for the next shift.")
     if orders.due is None:
-        found.append(f"{source.file} gives no due times. They are assumed: {_due_text(source, model)}.")
+        found.append(f"No due times were read from {source.file}. They are assumed: {_due_text(source, model)}.")
     elif blank := int((orders.due != orders.due).sum()):
         found.append(
             f"{source.file} has no due time for {counted(blank, 'order')}. It is assumed: {_due_text(source, model)}."
@@ -83,7 +91,11 @@ def likely_mistakes(warehouse: WarehouseParameters) -> list[str]:
 def _floor_text(warehouse: WarehouseParameters, model: WarehouseModel) -> str:
     layout = warehouse.layout
     if not isinstance(layout, AisleLayout):
-        return f"{counted(len(model.site.floor.names), 'place')}, from {layout.file}"
+        floor = model.site.floor
+        one_way = floor.one_way
+        lanes = number(floor.metres[one_way].sum() + floor.metres[~one_way].sum() / 2)
+        directed = f", of which {number(floor.metres[one_way].sum())} m are one-way" * bool(one_way.any())
+        return f"{counted(len(floor.names), 'place')} and {lanes} m of lanes{directed}, from {layout.file}"
     blocks = f" in each of {layout.blocks} blocks" * (layout.blocks > 1)
     return (
         f"{counted(layout.aisles, 'aisle')}, {stated(layout.aisle_pitch_m)} m apart, of {counted(layout.cells, 'cell')}"

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from policysim.scenarios.study.cases import ResolvedCase
 from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.wording import joined, number, percent
+from policysim.scenarios.study.wording import joined, number
 from policysim.scenarios.warehouse.resolve import KEEPS_UP
 from policysim.sim.metrics import COST
-from policysim.sim.warehouse.metrics import DONE, RECEIVED, UNSETTLED
+from policysim.sim.warehouse.metrics import RECEIVED, UNSETTLED
 from policysim.sim.warehouse.orders import RecordedOrders
 
 NOTICEABLE = 0.02  # of the orders
 HEAVY_TRAFFIC = 0.25  # of the time on trips
+LONG_QUEUES = 0.2  # likewise
 ONE_HISTORY = (
     "Nothing is left to chance, so every run is the same and the intervals have no width. They do not say how other "
     "days would go. Two replications are enough."
@@ -38,14 +39,11 @@ def _doubts(case: ResolvedCase, mean: dict[str, float]) -> Iterator[str]:
     gained, received = mean["backlog"] - mean["opening_backlog"], mean[RECEIVED] * case.days
     if mean[UNSETTLED.name] > KEEPS_UP.value:
         yield (
-            f"The queue never settles under {{}}: {number(mean[RECEIVED], 0)} orders come a day and "
-            f"{number(mean[DONE], 0)} are finished. A longer run would show more lateness and cost."
+            "The queue never settles under {}: orders come faster than they are finished, so a longer run would show "
+            "more lateness and cost, and the figures do not scale to a year."
         )
     elif mean[UNSETTLED.name] > 0.1:
-        yield (
-            f"The fleet barely keeps up under {{}}: the queue never settles in {percent(mean[UNSETTLED.name], 0)} of "
-            "the runs. Raise run.days to see where it ends."
-        )
+        yield "The fleet barely keeps up under {}: in some runs the queue never settles. Raise run.days to see more."
     elif gained > max(NOTICEABLE * received, 5):
         backlog = number(mean["backlog"], 0)
         yield f"Under {{}}, {backlog} orders are still open at the end, and their travel is not counted."
@@ -54,5 +52,7 @@ def _doubts(case: ResolvedCase, mean: dict[str, float]) -> Iterator[str]:
             "Under {}, over a quarter of the time on trips goes on waiting for other robots. Robots here wait and "
             "never detour, so a cleverer traffic system, or more lanes and stations, would do better."
         )
+    if mean["station_wait_hours_per_day"] > LONG_QUEUES * mean["trip_hours_per_day"]:
+        yield "Under {}, robots queue for long at the stations. That calls for more stations, not more robots."
     if mean["trips_cut_per_day"]:
         yield "Some batches of {} were more than a robot carries, and were cut to fit."

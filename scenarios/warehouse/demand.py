@@ -12,7 +12,7 @@ from policysim.scenarios.warehouse.layouts import FloorPlan
 from policysim.scenarios.warehouse.order_lines import read_orders
 from policysim.scenarios.warehouse.slotting import Catalogue, by_rule, popularity, read_catalogue
 from policysim.sim.errors import InputError
-from policysim.sim.warehouse.hours import DAY, HOUR, WorkingHours
+from policysim.sim.warehouse.hours import HOUR, WorkingHours
 from policysim.sim.warehouse.model import Slots
 from policysim.sim.warehouse.order_keys import MAX_LINES, Orders, PoissonOrders, ReplayedOrders, SlottingFile
 from policysim.sim.warehouse.orders import GeneratedOrders, RecordedOrders, Timing
@@ -82,13 +82,23 @@ def _replayed(
         file = read_orders(content, source, _timing(source, hours), plan, reslot=slotting is not None)
     if file.orders.arrived is not None and source.hourly_profile:
         raise InputError(f"warehouse.orders.hourly_profile: {source.file} has the orders' times. Leave this out.")
+    unused = source.model_fields_set & {"due_minutes", "rush_due_minutes"}
+    if unused and file.orders.due is not None and not np.isnan(file.orders.due).any():
+        raise InputError(
+            f"warehouse.orders.{min(unused)}: {source.file} has every due time, so this has no effect. "
+            'Leave it out, or set due = "" to ignore that column.'
+        )
     products = int(file.orders.products.max()) + 1
     if catalogue:
         if file.codes is None:
             raise InputError("warehouse.orders.product: a slotting file places products, so name their column.")
         rows = catalogue.codes.get_indexer(file.codes)
         if missing := [code for code, row in zip(file.codes, rows, strict=True) if row < 0]:
-            raise InputError(f"{slotting}: it has no place for the {listed('product', missing)} of {source.file}.")
+            is_stripped = missing[0].lstrip("0") in {code.lstrip("0") for code in catalogue.codes}
+            zeros = " One of the files seems to have lost the codes' leading zeros." * is_stripped
+            raise InputError(
+                f"{slotting}: it has no place for the {listed('product', missing)} of {source.file}." + zeros
+            )
         slots = Slots(catalogue.nodes[rows], products)
     elif file.nodes is not None and slotting is None:
         slots, slotting = Slots(file.nodes, products), source.file
@@ -100,10 +110,13 @@ def _replayed(
 
 def _timing(source: Orders, hours: WorkingHours) -> Timing:
     """Without a profile, orders come evenly through the working hours."""
+    first, last = hours.day_start(0), hours.day_start(1)
+    changes = np.arange(49) * HOUR if source.hourly_profile else np.array([hours.start, hours.start + hours.length])
+    times = np.unique(np.clip([first, *changes, last], first, last))
     if source.hourly_profile:
-        times, amounts = np.arange(25) * HOUR, np.cumsum([0, *source.hourly_profile])
+        amounts = np.interp(times, changes, np.cumsum([0, *source.hourly_profile * 2]))
     else:
-        times = np.unique([0, hours.start, (hours.start + hours.length) % DAY, DAY])
-        amounts = hours.worked(times) - hours.worked(0.0)
+        amounts = hours.worked(times)
+    amounts -= amounts[0]
     rush_minutes = source.due_minutes if source.rush_due_minutes is None else source.rush_due_minutes
     return Timing(times, amounts / amounts[-1], 60 * source.due_minutes, source.rush_share, 60 * rush_minutes, hours)

@@ -11,6 +11,7 @@ from policysim.scenarios.warehouse.drawing import positions_of
 from policysim.sim.arrays import Floats, Ints
 from policysim.sim.streams import Purpose, Streams
 from policysim.sim.warehouse.fleet import Errand
+from policysim.sim.warehouse.floor import Floor
 from policysim.sim.warehouse.hours import DAY, HOUR
 from policysim.sim.warehouse.model import WarehouseModel
 from policysim.sim.warehouse.orders import DayOfOrders, Draws
@@ -28,7 +29,12 @@ class _Watcher:
     """Counts the day's moves, and keeps the errands of the busy spell and the one with the sample order."""
 
     def __init__(self, model: WarehouseModel, day: int, spell: float, sample: int | None) -> None:
-        self._day, self._spell, self._sample, self._size = day, spell, sample, model.site.floor.size
+        self._dawn, self._spell, self._sample, self._size = (
+            model.hours.day_start(day),
+            spell,
+            sample,
+            model.site.floor.size,
+        )
         floor = model.site.floor
         self.links = np.unique(self._link_of(floor.tails, floor.heads))
         self.passes = np.zeros(len(self.links), int)
@@ -40,14 +46,14 @@ class _Watcher:
 
     def __call__(self, errand: Errand) -> None:
         nodes = errand.drive.nodes
-        if errand.started // DAY == self._day:
+        if errand.started >= self._dawn:
             np.add.at(self.passes, np.searchsorted(self.links, self._link_of(nodes[:-1], nodes[1:])), 1)
         if errand.started < self._spell + TIMELINE_SECONDS:
             if len(self.errands) % 4096 == 4095:
                 self.errands = [earlier for earlier in self.errands if earlier.ended > self._spell]
             self.errands.append(errand)
         is_sample = any(order.number == self._sample for order in errand.orders)
-        if is_sample or (self.trip is None and errand.orders and errand.started >= self._day * DAY):
+        if is_sample or (self.trip is None and errand.orders and errand.started >= self._dawn):
             self.trip, self._sample = errand, None if is_sample else self._sample
 
 
@@ -62,7 +68,7 @@ def illustrate(contender: Contender, replications: int) -> Tables:
     sample = orders.numbers[soon[np.abs(np.diff(orders.first)[soon] - SAMPLE_LINES).argmin()]] if len(soon) else None
     watcher = _Watcher(model, day, spell, sample)
     with contender.world(range(1)) as world:
-        world.run(max(int((spell - LONGEST_ERRAND) // DAY), 0))
+        world.run(max(int((spell - LONGEST_ERRAND - model.hours.day_start(0)) // DAY), 0))
         world.stages["warehouse"].watchers.append(watcher)
         world.run(day + 1 - world.day)
 
@@ -70,6 +76,7 @@ def illustrate(contender: Contender, replications: int) -> Tables:
     ends = np.divmod(watcher.links, model.site.floor.size)
     tables = {
         "floor_links": _segments(points[ends[0]], points[ends[1]]).assign(passes=watcher.passes),
+        "floor_arrows": _arrows(model.site.floor, points),
         "floor_marks": _marks(model, points),
         **_busy_robots(watcher.errands, spell, points),
         "watched": pd.DataFrame(
@@ -95,15 +102,22 @@ def illustrate(contender: Contender, replications: int) -> Tables:
 
 def _busy_spell(model: WarehouseModel, day: int, orders: DayOfOrders) -> float:
     """The first order of the working hour that has the most, or else the start of the shift."""
-    working = orders.arrived[model.hours.worked(orders.arrived + 1) > model.hours.worked(orders.arrived)]
+    working = orders.arrived[model.hours.is_working(orders.arrived)]
     if not len(working):
-        return max(model.hours.shift_at(day * DAY)[0], day * DAY)
+        return model.hours.start + day * DAY
     hours = ((working - day * DAY) // HOUR).astype(int)
-    return min(working[hours == np.bincount(hours).argmax()][0] // 60 * 60, (day + 1) * DAY - TIMELINE_SECONDS)
+    first = working[hours == np.bincount(hours).argmax()][0]
+    return min(first, model.hours.day_start(day + 1) - TIMELINE_SECONDS) // 60 * 60
 
 
 def _segments(starts: Floats, ends: Floats) -> pd.DataFrame:
     return pd.DataFrame(np.hstack([starts, ends]).round(3), columns=["x", "y", "to_x", "to_y"])
+
+
+def _arrows(floor: Floor, points: Floats) -> pd.DataFrame:
+    """The first stretch of each one-way link."""
+    moves = floor.one_way & (floor.tails < len(floor.names))
+    return _segments(points[floor.tails[moves]], points[floor.heads[moves]])
 
 
 def _marks(model: WarehouseModel, points: Floats) -> pd.DataFrame:

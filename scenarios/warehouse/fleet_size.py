@@ -1,102 +1,142 @@
 """For a sweep over the number of robots: the smallest fleet that meets the requirements, and the cheapest."""
 
+import math
+import re
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
+from policysim.scenarios.study import statistics
 from policysim.scenarios.study.cases import Study
 from policysim.scenarios.study.judgement import Judgement
-from policysim.scenarios.study.wording import counted, money
+from policysim.scenarios.study.recommendation import recommend
+from policysim.scenarios.study.wording import counted, money, money_range, stated
 from policysim.scenarios.sweep import case_values
+from policysim.sim.metrics import COST
 
 KEY = "warehouse.robots"
 MOST_GROUPS_TOLD = 4
 
-Choice = tuple[int, str, Judgement]  # robots, policy, case
+
+@dataclass(frozen=True)
+class Fleet:
+    """One case, under one policy."""
+
+    robots: int
+    chargers: int
+    judged: Judgement
+    policy: str
+
+    @property
+    def cost(self) -> float:
+        return self.judged.cost(self.policy)
+
+    def __str__(self) -> str:
+        chargers = f" and {counted(self.chargers, 'charger')}" * bool(self.chargers)
+        cost = money(self.cost, self.judged.case.run.currency)
+        return f'{counted(self.robots, "robot")}{chargers}, under "{self.policy}", at {cost} a day'
+
+
+class Sizing:
+    """The cases that differ only in their robots, smallest first."""
+
+    def __init__(self, cases: list[tuple[int, int, Judgement]]) -> None:
+        self.cases = sorted(cases, key=lambda case: case[0])
+        advice = ((case, recommend(case[2], "given").policy) for case in self.cases)
+        self.advised = [Fleet(*case, policy) for case, policy in advice if policy is not None]
+
+    def under(self, policy: str) -> list[Fleet]:
+        """Those that meet the requirements."""
+        return [Fleet(*case, policy) for case in self.cases if policy in case[2].columns and case[2].meets(policy)]
+
+    def sentences(self, aim: str) -> list[str]:
+        (fewest, _, _), (most, _, largest) = self.cases[0], self.cases[-1]
+        if not self.advised:
+            nearest = recommend(largest, "given").sentence.partition(": ")[2]
+            return [f"No fleet of {fewest:,} to {counted(most, 'robot')} {aim}.", f"With {most:,}, {nearest}"]
+        smallest, cheapest = self.advised[0], min(self.advised, key=lambda fleet: fleet.cost)
+        found = [f"The smallest fleet that {aim} is {smallest}."]
+        if cheapest.cost < smallest.cost - smallest.judged.case.run.indifference * smallest.cost:
+            found.append(f"The cheapest is larger: {cheapest}.")
+        else:
+            cheapest = smallest
+        found += self._against_baseline(cheapest)
+        if any(check.close for check in smallest.judged.checks[smallest.policy]):
+            found.append(
+                "The smallest meets a limit by less than its margin of error. Raise run.replications to be sure."
+            )
+        if (lowest := self._untried_from(smallest)) < smallest.robots:
+            untried = f"{lowest:,} to " * (lowest < smallest.robots - 1) + counted(smallest.robots - 1, "robot")
+            found.append(f"A smaller fleet may do: the sweep did not try {untried}.")
+        return found
+
+    def _untried_from(self, fleet: Fleet) -> int:
+        return 1 + max((robots for robots, _, _ in self.cases if robots < fleet.robots), default=0)
+
+    def _against_baseline(self, chosen: Fleet) -> list[str]:
+        """With the baseline's own best fleet, since it would not be run with too few robots."""
+        case = chosen.judged.case
+        own = self.under(case.baseline)
+        if chosen.policy == case.baseline:
+            return []
+        if not own:
+            return [f'The baseline, "{case.baseline}", fails with every fleet that was tried.']
+        lowest, rival = self._untried_from(own[0]), min(own, key=lambda fleet: fleet.cost)
+        needs = f"{lowest:,} to " * (lowest < own[0].robots) + f"{own[0].robots:,}"
+        # Any two of the fleets could have been picked, so the interval allows for every pair.
+        pairs = math.comb(len(self.cases) * len(case.policies), 2)
+        columns = (fleet.judged.columns[fleet.policy] for fleet in (rival, chosen))
+        saving = statistics.difference(COST, next(columns), next(columns), case.run.confidence, pairs)
+        amount, span = money_range(*saving, case.run.currency)
+        spread = f" ({stated(100 * case.run.confidence)}% interval {span})" * (saving.half_width > 0)
+        yearly = money(saving.mean * case.run.days_per_year, case.run.currency)
+        return [
+            f'The baseline, "{case.baseline}", needs {needs}. Against its cheapest fleet, of {rival.robots:,}, '
+            f'"{chosen.policy}" with {chosen.robots:,} saves {amount} a day{spread}, or {yearly} a year.'
+        ]
 
 
 def conclude(study: Study, judged: list[Judgement]) -> dict[str, Any]:
     """Each combination of the other swept values is sized apart."""
-    keys, groups = list(study.scenario.settings["sweep"]), defaultdict[str, list[Choice]](list)
+    keys, groups = list(study.scenario.settings["sweep"]), defaultdict(list)
     for values, resolved, judgement in zip(case_values(study.scenario.settings), study.cases, judged, strict=True):
-        others = ", ".join(f"{key}={value}" for key, value in zip(keys, values, strict=True) if key != KEY)
-        groups[others] += [(resolved.models["warehouse"].robots, policy, judgement) for policy in judgement.columns]
+        pairs = (
+            (re.sub("[._]", " ", key.split(".", 1)[-1]), value)
+            for key, value in zip(keys, values, strict=True)
+            if key != KEY
+        )
+        model = resolved.models["warehouse"]
+        groups[", ".join(map(" = ".join, pairs))].append((model.robots, len(model.chargers), judgement))
+    sizings = {others: Sizing(cases) for others, cases in groups.items()}
     aim = "meets the requirements" if study.cases[0].limits else "keeps up with the orders"
-    told = {others: _sentences(choices, aim) for others, choices in groups.items()}
-    fits = [choice for choices in groups.values() for choice in filter(_fits, choices)]
-    if len(told) == 1:
-        sentence, *remarks = next(iter(told.values()))
+    first = next(iter(sizings.values()))
+    if len(sizings) == 1:
+        sentence, *remarks = first.sentences(aim)
     else:
-        sentence = f"The smallest fleet that {aim} is given for each of {len(told):,} settings."
-        remarks = [f"With {others}: {found[0]}" for others, found in told.items() if len(told) <= MOST_GROUPS_TOLD]
+        sentence = f"The smallest fleet that {aim} is given for each of {len(sizings):,} settings."
+        told = sizings if len(sizings) <= MOST_GROUPS_TOLD else {}
+        remarks = [f"With {others}: {sizing.sentences(aim)[0]}" for others, sizing in told.items()]
+    foremost = next((sizing.advised[0] for sizing in sizings.values() if sizing.advised), None)
     return {
         "kind": "fleet_size",
         "sentence": sentence,
         "remarks": remarks,
-        "action": "switch" if fits else "none",
-        "case": (min(fits, key=_size_then_cost)[2] if fits else judged[-1]).case.label,
+        "action": "switch" if foremost else "none",
+        "case": (foremost.judged if foremost else first.cases[-1][2]).case.label,
+        "policy": foremost and foremost.policy,
         "smallest": [
-            _smallest(others, policy, choices) for others, choices in groups.items() for policy in _policies(choices)
+            _row(others, policy, sizing.under(policy))
+            for others, sizing in sizings.items()
+            for policy in sizing.cases[0][2].columns
         ],
         "fleets": {
             judgement.case.label: {"others": others, "robots": robots}
-            for others, choices in groups.items()
-            for robots, _, judgement in choices
+            for others, sizing in sizings.items()
+            for robots, _, judgement in sizing.cases
         },
     }
 
 
-def _policies(choices: list[Choice]) -> list[str]:
-    return list(dict.fromkeys(policy for _, policy, _ in choices))
-
-
-def _fits(choice: Choice) -> bool:
-    return choice[2].meets(choice[1])
-
-
-def _cost(choice: Choice) -> float:
-    return choice[2].cost(choice[1])
-
-
-def _size_then_cost(choice: Choice) -> tuple[int, float]:
-    return choice[0], _cost(choice)
-
-
-def _smallest(others: str, policy: str, choices: list[Choice]) -> dict[str, Any]:
-    fits = [choice for choice in choices if choice[1] == policy and _fits(choice)]
-    robots, _, judged = min(fits, key=_size_then_cost, default=(None, policy, None))
-    return {"others": others, "policy": policy, "robots": robots, "case": judged and judged.case.label}
-
-
-def _sentences(choices: list[Choice], aim: str) -> list[str]:
-    sizes, fits = sorted({robots for robots, _, _ in choices}), list(filter(_fits, choices))
-    if not fits:
-        return [f"No fleet of {sizes[0]:,} to {counted(sizes[-1], 'robot')} {aim}, under any policy."]
-
-    def described(choice: Choice) -> str:
-        cost = money(_cost(choice), choice[2].case.run.currency)
-        return f'{counted(choice[0], "robot")}, under "{choice[1]}", at {cost} a day'
-
-    smallest, cheapest = min(fits, key=_size_then_cost), min(fits, key=_cost)
-    robots, policy, judged = smallest
-    found = [f"The smallest fleet that {aim} is {described(smallest)}."]
-    if cheapest is not smallest:
-        found.append(f"The cheapest is larger: {described(cheapest)}.")
-    if policy != (baseline := judged.case.baseline):
-        needed = _smallest("", baseline, choices)["robots"]
-        found.append(
-            f'The baseline, "{baseline}", '
-            + (
-                f"needs {'as many' if needed == robots else f'{needed:,}'}."
-                if needed
-                else "fails with every fleet that was tried."
-            )
-        )
-    if any(check.close for check in judged.checks[policy]):
-        found.append("It meets a limit by less than its margin of error. Raise run.replications to be sure.")
-    below = max((size for size in sizes if size < robots), default=0)
-    if below < robots - 1:
-        untried = (
-            f"{below + 1:,} to {counted(robots - 1, 'robot')}" if below < robots - 2 else counted(below + 1, "robot")
-        )
-        found.append(f"A smaller fleet may do: the sweep did not try {untried}.")
-    return found
+def _row(others: str, policy: str, fleets: list[Fleet]) -> dict[str, Any]:
+    robots, case = (fleets[0].robots, fleets[0].judged.case.label) if fleets else (None, None)
+    return {"others": others, "policy": policy, "robots": robots, "case": case}

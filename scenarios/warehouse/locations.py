@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from policysim.scenarios.data.numbers import bad_cell, read_numbers
-from policysim.scenarios.data.tables import plain, read_columns
-from policysim.scenarios.study.wording import number
+from policysim.scenarios.data.tables import plain, read_columns, rows_where
+from policysim.scenarios.study.wording import counted, number
 from policysim.scenarios.warehouse.layouts import FloorPlan
 from policysim.scenarios.warehouse.places import folded
 from policysim.sim.errors import InputError
@@ -19,22 +19,28 @@ PAIR = r"^[\[(]?\s*([-+]?[\d.]+)\s*[,; ]\s*([-+]?[\d.]+)\s*[\])]?$"
 
 
 class Rows:
-    """A file's columns by their keys. An optional key that is not given takes the column of its own name, if any."""
+    """A file's columns by their keys. An optional key takes the column of its own name by default, and "" none."""
 
-    def __init__(self, content: bytes, source: PlaceColumns, required: str, optional: tuple[str, ...]) -> None:
+    def __init__(
+        self, content: bytes, source: PlaceColumns, required: str, optional: tuple[str, ...], notes: list[str]
+    ) -> None:
         self.source = source
         headings = {key: getattr(source, key) for key in (required, *optional, "location", "aisle", "cell")}
         headings[required] = headings[required] or required
         given = {key: heading for key, heading in headings.items() if heading}
-        wanted = list(dict.fromkeys([*given.values(), *source.coordinates]))
-        unsaid = [key for key in optional if key not in given]
-        is_placed = source.aisle or source.coordinates or source.location
+        wanted = list(dict.fromkeys([*given.values(), *source.coordinates, *source.where]))
+        unsaid = [key for key in optional if headings[key] is None]
+        is_placed = source.aisle or source.coordinates or source.location is not None
         unsaid += [] if is_placed or (source.product and required != "product") else ["location"]
         cells = read_columns(content, source.file, wanted, source.sheet, source.encoding, also="|".join(unsaid))
         self.table, self.separator = cells.columns, cells.separator
         if len(self.table) > MAX_ROWS:
             raise InputError(f"it has {len(self.table):,} rows, and the limit is {MAX_ROWS:,}.")
-        self.headings = {plain(heading): heading for heading in self.table if heading not in wanted} | given
+        if left_out := len(self.table) - len(kept := rows_where(self.table, source.where)):
+            self.table = kept
+            notes.append(f"{counted(left_out, 'row')} of {source.file} left out by `where`.")
+        self.unused = [heading for heading in cells.headings if plain(heading) not in set(map(plain, self.table))]
+        self.headings = {plain(heading): heading for heading in self.table if plain(heading) in unsaid} | given
 
     def __contains__(self, key: str) -> bool:
         return key in self.headings

@@ -1,13 +1,14 @@
 """Read the orders to replay from a file of order lines."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from policysim.scenarios.data.numbers import bad_cell
-from policysim.scenarios.data.tables import TOTALS
-from policysim.scenarios.study.wording import counted, listed
+from policysim.scenarios.data.tables import TOTALS, plain
+from policysim.scenarios.study.wording import counted, joined, listed
 from policysim.scenarios.warehouse.layouts import FloorPlan
 from policysim.scenarios.warehouse.locations import Rows, nodes_of
 from policysim.scenarios.warehouse.order_times import line_times
@@ -19,6 +20,8 @@ from policysim.sim.warehouse.order_keys import MAX_LINES, ReplayedOrders
 from policysim.sim.warehouse.orders import RecordedOrders, Timing
 
 OPTIONAL = ("product", "units", "date", "time", "due", "priority")
+MOST_HEADINGS = 12
+SAME_ORDER_SECONDS = DAY / 4
 MAX_UNITS = 1_000_000  # of one line
 
 
@@ -33,8 +36,10 @@ class OrderFile:
 
 def read_orders(content: bytes, source: ReplayedOrders, timing: Timing, plan: FloorPlan, reslot: bool) -> OrderFile:
     """With `reslot`, the file's locations give way to its products."""
-    rows, notes = Rows(content, source, "order", OPTIONAL), list[str]()
+    notes: list[str] = []
+    rows = Rows(content, source, "order", OPTIONAL, notes)
     units = _units(rows, notes)
+    _check_export(rows, source, notes)
     by_place = rows.has_places and not (reslot and "product" in rows)
     if not by_place and "product" not in rows:
         raise InputError(
@@ -42,13 +47,42 @@ def read_orders(content: bytes, source: ReplayedOrders, timing: Timing, plan: Fl
         )
     what = nodes_of(rows, plan, notes) if by_place else _codes(rows.filled("product"))
     picks = what.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    times = line_times(rows, source, notes)
+    times = line_times(rows, source, timing.hours, notes)
     lines = pd.DataFrame({"day": times.days, "name": rows.filled("order"), "product": picks.index.get_indexer(what)})
     known = {"arrived": times.arrived, "due": times.due, "priority": _priorities(rows, source, notes)}
     lines = lines.assign(units=units, **{name: column for name, column in known.items() if column is not None})
-    orders = _grouped(lines.sort_values(["day", "name", "product", "units"]), timing, notes)
+    orders = _grouped(_rejoined(lines).sort_values(["day", "name", "product", "units"]), timing, notes)
     codes, nodes = (None, picks.index.to_numpy()) if by_place else (list(picks.index), None)
     return OrderFile(orders, codes, nodes, times.first_date, notes)
+
+
+def _check_export(rows: Rows, source: ReplayedOrders, notes: list[str]) -> None:
+    if (rounded := rows["order"].str.fullmatch(r"\d([.,]\d+)?[eE]\+\d+")).any():
+        raise bad_cell(rows["order"], rounded, "has been rounded by a spreadsheet. Export the order numbers as text.")
+    likely_due = [heading for heading in rows.unused if re.search(r"\b(due|deadline)", plain(heading))]
+    if likely_due and source.due is None and "due" not in rows:
+        raise InputError(
+            f'column {likely_due[0]!r} seems to hold due times. Name it in `due`, or set due = "" to ignore it.'
+        )
+    unnamed = [
+        f"`{key}`" for key in ("units", "time", "due", "priority") if key not in rows and getattr(source, key) is None
+    ]
+    if unnamed and rows.unused:
+        others = ", ".join(rows.unused[:MOST_HEADINGS]) + ", ..." * (len(rows.unused) > MOST_HEADINGS)
+        notes.append(f"No column is named for {joined(unnamed)}. These were not used: {others}.")
+    if (repeated := int(rows.table.duplicated().sum())) > max(len(rows.table) / 3, 10):
+        notes.append(
+            f"{repeated:,} lines repeat an earlier one, and each is picked. Check that no part was exported twice."
+        )
+
+
+def _rejoined(lines: pd.DataFrame) -> pd.DataFrame:
+    """Lines that came just either side of the day's end are still one order."""
+    if "arrived" not in lines:
+        return lines
+    lines = lines.sort_values(["name", "arrived"])
+    is_new = (lines.name != lines.name.shift()) | (lines.arrived.diff() > SAME_ORDER_SECONDS)
+    return lines.assign(day=lines.day.where(is_new).ffill().astype(int))
 
 
 def _codes(cells: pd.Series) -> pd.Series:

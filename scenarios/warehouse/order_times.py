@@ -10,7 +10,7 @@ from policysim.scenarios.data.numbers import bad_cell
 from policysim.scenarios.data.times import Moments, read_moments
 from policysim.scenarios.warehouse.locations import Rows
 from policysim.sim.errors import InputError
-from policysim.sim.warehouse.hours import DAY
+from policysim.sim.warehouse.hours import DAY, WorkingHours
 from policysim.sim.warehouse.order_keys import ReplayedOrders
 
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600}
@@ -27,9 +27,18 @@ class LineTimes:
     first_date: pd.Timestamp | None
 
 
-def line_times(rows: Rows, source: ReplayedOrders, notes: list[str]) -> LineTimes:
-    if source.time_unit:
-        return _counted(rows, source)
+def line_times(rows: Rows, source: ReplayedOrders, hours: WorkingHours, notes: list[str]) -> LineTimes:
+    """With a night shift, the small hours belong to the day before, which the run may then have to start with."""
+    times = _counted(rows, source) if source.time_unit else _by_calendar(rows, source, notes)
+    if times.arrived is None:
+        return times
+    days = ((times.arrived - hours.day_start(0)) // DAY).astype(int)
+    earlier = max(-days.min(), 0)
+    due = None if times.due is None else times.due + earlier * DAY
+    return LineTimes(days + earlier, times.arrived + earlier * DAY, due, times.first_date)
+
+
+def _by_calendar(rows: Rows, source: ReplayedOrders, notes: list[str]) -> LineTimes:
     read = {key: _moments(rows[key], source, key) for key in ("date", "time") if key in rows}
     dates = next((found.dates for found in read.values() if found.dates is not None), None)
     clock = next((found.seconds for found in reversed(read.values()) if found.seconds is not None), None)

@@ -1,6 +1,7 @@
 """Find a place by the name that a user gave it."""
 
 from functools import cached_property
+from unicodedata import normalize
 
 from policysim.sim.schema import suggestion
 from policysim.sim.warehouse.floor import Floor
@@ -9,7 +10,7 @@ FEW = 30
 
 
 def folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return normalize("NFC", " ".join(name.split()).casefold())
 
 
 class Places:

@@ -12,19 +12,18 @@ from policysim.scenarios.warehouse.assumptions import assumed_times, assumptions
 from policysim.scenarios.warehouse.demand import demand_of
 from policysim.scenarios.warehouse.layouts import floor_plan
 from policysim.sim.errors import InputError
-from policysim.sim.streams import Purpose, Streams
-from policysim.sim.warehouse.hours import DAY, WorkingHours
+from policysim.sim.warehouse.charging import Chargers
+from policysim.sim.warehouse.hours import WorkingHours
 from policysim.sim.warehouse.metrics import UNSETTLED
 from policysim.sim.warehouse.model import Site, WarehouseModel
-from policysim.sim.warehouse.orders import Draws, GeneratedOrders, RecordedOrders
-from policysim.sim.warehouse.parameters import WarehouseParameters
+from policysim.sim.warehouse.orders import RecordedOrders
+from policysim.sim.warehouse.parameters import Battery, WarehouseParameters
 from policysim.sim.warehouse.ways import ways_on
 
 MAX_LINES = 20_000_000  # in one replication
 MAX_LOADS = 1000  # of one order
 ROBOTS_PER_CHARGER = 4
-SAMPLED_ORDERS, LIGHT_LOAD = 200, 0.7
-# At exactly full load, a queue stays unemptied through the second half of a run in half of the runs.
+# At exactly full load, a queue never settles in up to half of the runs.
 KEEPS_UP = Limit(UNSETTLED, "max", 0.5, "its queue never settles")
 
 
@@ -51,6 +50,7 @@ def resolve(warehouse: WarehouseParameters, inputs: Inputs, run: RunSettings) ->
         orders_per_trip=warehouse.orders_per_trip,
         units_per_trip=warehouse.units_per_trip,
         traffic=warehouse.traffic,
+        avoids_queues=warehouse.station_choice == "soonest",
         hours=WorkingHours.between(warehouse.working_hours),
         battery=warehouse.battery,
         robot_cost_per_hour=warehouse.robot_cost_per_hour,
@@ -63,8 +63,10 @@ def resolve(warehouse: WarehouseParameters, inputs: Inputs, run: RunSettings) ->
         _check_loads(model.orders, model.units_per_trip)
         model = replace(model, measuring_days=_replayed_days(model.orders, warmup_days, run.days))
     else:
-        warmup_days = _settling_days(model, model.orders) if run.warmup_days is None else run.warmup_days
+        warmup_days = 1 if run.warmup_days is None else run.warmup_days
         model = replace(model, orders=replace(model.orders, warmup_days=warmup_days))
+    if model.battery:
+        _check_battery(model, model.battery)
     if (lines := model.orders.lines_per_day * (warmup_days + model.measuring_days)) > MAX_LINES:
         raise InputError(
             f"run.days: a replication would have about {lines:,.0f} order lines, and the limit is {MAX_LINES:,}. "
@@ -99,12 +101,9 @@ def _check_loads(orders: RecordedOrders, capacity: int | None) -> None:
         )
 
 
-def _settling_days(model: WarehouseModel, orders: GeneratedOrders) -> int:
-    """None for a steady, light load, which forgets its empty start within minutes."""
-    if not model.hours.nonstop or np.ptp(np.diff(orders.timing.shares) / np.diff(orders.timing.times)) > 1e-12:
-        return 1
-    draws, ways, station = Draws(Streams(0, Purpose.TUNING), 0, 0), ways_on(model.site.floor), model.site.stations[0]
-    sample = list(replace(orders, per_day=SAMPLED_ORDERS).on(0, draws).placed(model.slots.drawn(draws)))
-    metres = np.mean([ways.along(station, [*sorted(order.stops), station]) for order in sample])
-    seconds = metres / model.speed + np.mean([len(order.stops) for order in sample]) * model.pick_seconds
-    return int(bool(model.battery) or orders.per_day * (seconds + model.drop_seconds) > LIGHT_LOAD * model.robots * DAY)
+def _check_battery(model: WarehouseModel, battery: Battery) -> None:
+    """With the trip for one line at the farthest place. Longer ones can only be found by running."""
+    ways, site = ways_on(model.site.floor), model.site
+    farthest = int(site.goals[np.min([ways.to(end)[site.goals] for end in site.stations], axis=0).argmax()])
+    station = ways.nearest(farthest, site.stations)
+    Chargers(model, battery).lasts(0.0, ways.along(station, [farthest, station]) / model.speed + model.pick_seconds)

@@ -36,7 +36,8 @@ def by_rule(rule: str, products: int, plan: FloorPlan) -> Slots:
 
 
 def read_catalogue(content: bytes, source: SlottingFile, plan: FloorPlan) -> Catalogue:
-    rows, notes = Rows(content, source, "product", ("picks",)), list[str]()
+    notes: list[str] = []
+    rows = Rows(content, source, "product", ("picks",), notes)
     if rows.table.empty or not rows.has_places:
         raise InputError("it needs a row for each product, with a `location`, an `aisle` and `cell`, or `coordinates`.")
     table = pd.DataFrame({"code": rows.filled("product").map(folded), "node": nodes_of(rows, plan, notes)})

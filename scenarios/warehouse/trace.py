@@ -37,7 +37,9 @@ def trace(contender: Contender, replication: int, days: int) -> pd.DataFrame:
         world.stages["warehouse"].watchers.append(errands.append)
         world.run(days)
     events = list(_orders(model, Draws(Streams(contender.seed), replication, int(model.items[0])), days))
-    events += [event for errand in errands for event in _events(errand, model) if event[0] < days * DAY]
+    events += [
+        event for errand in errands for event in _events(errand, model) if event[0] < model.hours.day_start(days)
+    ]
     events.sort(key=lambda event: round(event[0], 4))
     return pd.DataFrame([(int(time // DAY) + 1, time_of_day(time), *rest) for time, *rest in events], columns=COLUMNS)
 

@@ -18,6 +18,7 @@ class Books:
 
     def __init__(self, now: float, robots: int, hours: WorkingHours) -> None:
         self._robots, self._hours, self._began = robots, hours, now
+        self.first_order = math.inf
         self.open: dict[int, Order] = {}
         self.last_clear = now  # when no order was last waiting for a robot
         self._ever_received = 0
@@ -32,29 +33,27 @@ class Books:
 
     def finish(self, order: Order, now: float) -> None:
         self._order_times.append(now - order.arrived)
-        self._charge(order, now)
+        self._charge(order, now, is_late=now > order.due + INSTANT)
         del self.open[order.number]
 
-    def _charge(self, order: Order, now: float) -> None:
+    def _charge(self, order: Order, now: float, is_late: bool) -> None:
         since = self.since
         self._open_seconds += now - (order.arrived if order.arrived > since else since)
-        if now > order.due + INSTANT:
-            self._late_seconds += now - max(order.due, since)
-            self._late += order.due + INSTANT >= since or order.arrived >= since
+        if is_late:
+            self._late_seconds += max(now - max(order.due, since), 0.0)
+            self._late += order.due > since + INSTANT or order.arrived >= since
 
     def close(
         self, now: float, unstarted: Iterable[Order], trips_since: Iterable[float], waiting: int
     ) -> dict[str, float]:
         """The period's amounts. The next period starts now."""
         for order in self.open.values():
-            self._charge(order, now)
+            self._charge(order, now, is_late=now + INSTANT >= order.due)  # also one that is due by the end of the day
         self.wait += sum(now - max(order.arrived, self.since) for order in unstarted)
         self.busy += sum(now - max(started, self.since) for started in trips_since)
         paid = self._robots * float(self._hours.worked(now) - self._hours.worked(self.since)) + self.overtime
         finished = np.frombuffer(self._order_times)
         ages = np.concatenate([finished, [now - order.arrived for order in self.open.values()]])
-        # Over whole days, if there are two, so that a daily peak is not taken for a queue that grows.
-        watched = max((now - self._began) / 2, DAY * (now - self._began > 1.5 * DAY))
         self._ever_received += self.received
         amounts = {
             "orders_received_per_day": self.received,
@@ -79,7 +78,15 @@ class Books:
             / 60,
             "opening_backlog": self._opening_backlog,
             "backlog": len(self.open),
-            "unsettled_share": self.last_clear < now - watched and waiting > math.sqrt(self._ever_received),
+            "unsettled_share": self._never_settles(now, waiting),
         }
         self._start_period(now)
         return amounts
+
+    def _never_settles(self, now: float, waiting: int) -> bool:
+        """Judged in working time, and over a whole day if it can be, so that a daily peak is not taken for growth."""
+        if waiting <= math.sqrt(self._ever_received):
+            return False
+        worked = self._hours.worked
+        watched = self._hours.length if now - self._began > 1.5 * DAY else (worked(now) - worked(self.first_order)) / 2
+        return bool(worked(now) - worked(self.last_clear) > watched)

@@ -17,6 +17,7 @@ from policysim.sim.warehouse.model import WarehouseModel
 from policysim.sim.warehouse.observation import RoutingView
 from policysim.sim.warehouse.orders import Order
 from policysim.sim.warehouse.queue import OrderQueue
+from policysim.sim.warehouse.stations import Stations
 from policysim.sim.warehouse.traffic import Drive, Traffic
 from policysim.sim.warehouse.ways import ways_on
 
@@ -61,9 +62,12 @@ class Fleet:
         self.books = Books(self.now, model.robots, model.hours)
         self.queue = OrderQueue(lane, model.orders_per_trip, model.units_per_trip, self.books)
         self._traffic, self._shortest = Traffic(site.floor, model.speed, model.traffic), ways_on(site.floor)
-        self._idle: deque[simpy.Event] = deque()
-        self._rethinking, self._shift_ends = False, math.inf if model.hours.nonstop else -math.inf
-        self._station_free = dict.fromkeys(site.stations, -math.inf)
+        self._idle: deque[tuple[simpy.Event, int]] = deque()  # each robot's call, and where it is
+        self._declined_at: set[int] = set()
+        starts, ends = model.hours.shift_at(self.now + INSTANT)
+        self._shift_ends = math.inf if model.hours.nonstop else ends if starts <= self.now + INSTANT else -math.inf
+        self._rethinking, self._stations = False, Stations(site.stations, model.speed)
+        self._chooses_station = model.avoids_queues and len(site.stations) > 1
         self._chargers = chargers = Chargers(model, model.battery) if model.battery else None
         homes = model.parking or site.stations
         self._robots = []
@@ -85,7 +89,8 @@ class Fleet:
 
     def call_robot(self) -> None:
         if self._idle and self.queue.waiting:
-            self._idle.popleft().succeed()
+            self._declined_at.clear()
+            self._idle.popleft()[0].succeed()
 
     def close_books(self) -> dict[str, float]:
         on_trips = [robot.trip_since for robot in self._robots if robot.trip_since is not None]
@@ -100,7 +105,7 @@ class Fleet:
             self.call_robot()
             yield self.until(ends)
             while self._idle and self._chargers:
-                self._idle.popleft().succeed()
+                self._idle.popleft()[0].succeed()
 
     def _work(self, robot: Robot) -> Process:
         queue, view, chargers = self.queue, self.queue.view, self._chargers
@@ -117,7 +122,7 @@ class Fleet:
                 if chosen:
                     yield from self._trip(robot, queue.fitted(chosen), now)
                     continue
-                self._rethink_later()
+                self._ask_elsewhere_or_later(robot.node)
             # A robot is spare if another is idle for the next order. Not at the start, before any has come.
             elif chargers and self._idle and view.now and (amount := chargers.top_up(robot.charge, now)):
                 yield from self._recharge(robot, chargers, amount)
@@ -125,15 +130,21 @@ class Fleet:
             if robot.bay is not None and robot.node != robot.bay:
                 yield from self._park(robot, robot.bay)
                 continue
-            self._idle.append(self._env.event())
-            yield self._idle[-1]
+            self._idle.append((self._env.event(), robot.node))
+            yield self._idle[-1][0]
 
-    def _rethink_later(self) -> None:
+    def _ask_elsewhere_or_later(self, node: int) -> None:
+        """A dispatcher that has nothing for this robot may have for one in another place."""
+
         def rethink(_: simpy.Event) -> None:
             self._rethinking = False
             self.call_robot()
 
-        if not self._rethinking:
+        self._declined_at.add(node)
+        if other := next((idle for idle in self._idle if idle[1] not in self._declined_at), None):
+            self._idle.remove(other)
+            other[0].succeed()
+        elif not self._rethinking:
             self._rethinking = True
             self.until(self.now + RETHINK_SECONDS).callbacks.append(rethink)
 
@@ -145,21 +156,25 @@ class Fleet:
                 picking[stop] = picking.get(stop, 0.0) + model.pick_seconds
         route = yield from self._routing.ask(RoutingView(self._lane, robot.node, list(picking), model.site.stations))
         dwells = [picking.pop(waypoint, 0.0) for waypoint in route.waypoints]
+        waypoints, ways, dropping = route.waypoints, route.ways, model.drop_seconds * len(orders)
+        if self._chooses_station and waypoints[-2] != waypoints[-1]:
+            leaves = started + ways.along(robot.node, waypoints[:-1]) / model.speed + sum(dwells)
+            waypoints[-1] = self._stations.soonest(waypoints[-2], leaves, ways)
         if self._chargers:
-            work = route.ways.along(robot.node, route.waypoints) / model.speed + sum(dwells)
-            if not self._chargers.lasts(robot.charge, work + model.drop_seconds * len(orders)):
+            work = ways.along(robot.node, waypoints) / model.speed + sum(dwells)
+            if not self._chargers.lasts(robot.charge, work + dropping):
                 self.queue.offer(orders)
                 yield from self._recharge(robot, self._chargers)
                 return
         self.queue.take(orders, started)
         self.call_robot()
 
-        metres, arrival, delay = self._traffic.book(started, robot.node, route.waypoints, dwells, route.ways)
+        metres, arrival, delay = self._traffic.book(started, robot.node, waypoints, dwells, ways)
         errand = self._announce("trip", robot, started, metres, orders) if self.watchers else None
-        robot.trip_since, robot.node = started, route.waypoints[-1]
+        robot.trip_since, robot.node = started, waypoints[-1]
+        self._stations.expect(robot.node, arrival, dropping)
         yield self.until(arrival)
-        served_from = max(arrival, self._station_free[robot.node])
-        ended = self._station_free[robot.node] = served_from + model.drop_seconds * len(orders)
+        served_from, ended = self._stations.serve(robot.node, arrival, dropping)
         if errand:
             errand.served_from, errand.ended = served_from, ended
         yield self.until(ended)

@@ -90,6 +90,12 @@ class Floor:
     def tails(self) -> Ints:
         return np.repeat(np.arange(self.size, dtype=np.int32), np.diff(self.first))
 
+    @property
+    def one_way(self) -> Array:
+        """By move: whether none leads straight back."""
+        tails, heads = self.tails.astype(np.int64), self.heads.astype(np.int64)
+        return ~np.isin(tails * self.size + heads, heads * self.size + tails)
+
     @cached_property
     def key(self) -> str:
         return sha256(b"".join(array.tobytes() for array in (self.first, self.heads, self.metres))).hexdigest()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from policysim.sim.arrays import Floats
+from policysim.sim.arrays import Array, Floats
 from policysim.sim.clock import HOURS_PER_DAY
 
 HOUR = 3600.0
@@ -29,6 +29,11 @@ class WorkingHours:
     def nonstop(self) -> bool:
         return self.length == DAY
 
+    def day_start(self, day: int) -> float:
+        """Midnight or, so that a night shift falls in one day, shortly after it ends. Day 0 is the first."""
+        past_midnight = self.start + self.length - DAY
+        return day * DAY + (past_midnight + min(HOUR, (DAY - self.length) / 2) if past_midnight > 0 else 0.0)
+
     def shift_at(self, time: float) -> tuple[float, float]:
         """The start and end of the shift that is on, or else of the next."""
         start = self.start + ((time - self.start - self.length) // DAY + 1) * DAY
@@ -38,6 +43,9 @@ class WorkingHours:
         """Working seconds up to this time, from some fixed origin."""
         days, since_start = np.divmod(time - self.start, DAY)
         return days * self.length + np.minimum(since_start, self.length)
+
+    def is_working(self, times: Floats) -> Array:
+        return (times - self.start) % DAY < self.length
 
     def after(self, times: Floats, seconds: Floats) -> Floats:
         """When so many working seconds have passed."""

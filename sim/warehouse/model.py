@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from policysim.sim.arrays import Ints
-from policysim.sim.clock import HOURS_PER_DAY
 from policysim.sim.lanes import id_of
 from policysim.sim.warehouse.floor import Floor
-from policysim.sim.warehouse.hours import WorkingHours
+from policysim.sim.warehouse.hours import HOUR, WorkingHours
 from policysim.sim.warehouse.orders import Draws, GeneratedOrders, RecordedOrders
 from policysim.sim.warehouse.parameters import Battery
 
@@ -60,6 +59,7 @@ class WarehouseModel:
     orders_per_trip: int
     units_per_trip: int | None
     traffic: bool
+    avoids_queues: bool  # in choosing a station
     hours: WorkingHours
     battery: Battery | None
     robot_cost_per_hour: float
@@ -67,8 +67,11 @@ class WarehouseModel:
     late_cost_per_hour: float
     measuring_days: int
 
-    day_ends_hour = HOURS_PER_DAY
     replications_per_world = 1  # trips keep their own times, so sharing a clock only crowds the processor's cache
+
+    @property
+    def day_ends_hour(self) -> float:
+        return self.hours.day_start(1) / HOUR
 
     @property
     def items(self) -> Ints:

@@ -38,6 +38,7 @@ class PlaceColumns(FileFormat):
     """How a file says where a product lies: by a place's name, by aisle and cell, or by coordinates."""
 
     file: str
+    where: dict[str, str | list[str]] = Field(default_factory=dict)
     product: str | None = None
     location: str | None = None
     aisle: str | None = None

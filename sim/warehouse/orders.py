@@ -81,7 +81,7 @@ class OrderSource(Protocol):
 class Timing:
     """When orders come in the day, and when they are due."""
 
-    times: Floats  # seconds after midnight
+    times: Floats  # through the first day
     shares: Floats  # of the day's orders that have come by then
     due_seconds: float
     rush_share: float

@@ -1,8 +1,9 @@
 """The `[warehouse]` table of a scenario."""
 
-from typing import Annotated, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from policysim.sim.clock import HOURS_PER_DAY
 from policysim.sim.schema import BadKey, Money, Table, Whole
@@ -12,7 +13,16 @@ from policysim.sim.warehouse.order_keys import AnyOrders, Slotting
 MAX_ROBOTS = 1000
 MAX_ORDERS_PER_TRIP = 50
 Seconds = Annotated[float, Field(ge=0, le=3600)]
-Hours = Annotated[list[Annotated[float, Field(ge=0, le=HOURS_PER_DAY)]], Field(min_length=2, max_length=2)]
+
+
+def _hour(given: Any) -> Any:
+    """A clock time, in quotes or not, as hours."""
+    clock = re.fullmatch(r"(\d{1,2}):([0-5]\d)(:00)?", str(given))
+    return int(clock[1]) + int(clock[2]) / 60 if clock else given
+
+
+Hour = Annotated[float, Field(ge=0, le=HOURS_PER_DAY), BeforeValidator(_hour)]
+Hours = Annotated[list[Hour], Field(min_length=2, max_length=2)]
 
 
 class Battery(Table):
@@ -39,6 +49,7 @@ class WarehouseParameters(Table):
     orders_per_trip: Annotated[Whole, Field(ge=1, le=MAX_ORDERS_PER_TRIP)] = 1
     units_per_trip: Annotated[Whole, Field(ge=1, le=10**9)] | None = None
     traffic: bool = True
+    station_choice: Literal["soonest", "nearest"] = "soonest"
     spacing_m: Annotated[float, Field(ge=0.1, le=1000)] = 1.0
     slotting: Slotting | None = None
     working_hours: Hours | None = None

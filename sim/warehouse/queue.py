@@ -20,7 +20,7 @@ class OrderQueue:
         books.received += 1
         books.open[order.number] = self.unstarted[order.number] = order
         if not self.waiting:
-            books.last_clear = order.arrived
+            books.last_clear, books.first_order = order.arrived, min(books.first_order, order.arrived)
         if self._most_units and sum(order.units) > self._most_units:
             parts = list(order.parts(self._most_units))
             self._parts_left[order.number] = len(parts)

@@ -61,7 +61,7 @@ def standalone_warehouse(
 
 def _arrivals(fleet: Fleet, source: OrderSource, model: WarehouseModel, draws: Draws) -> Process:
     slots = model.slots.drawn(draws)
-    for day in count(round(fleet.now / DAY)):
+    for day in count(round((fleet.now - model.hours.day_start(0)) / DAY)):
         latest = None
         for order in source.on(day, draws).placed(slots):
             if order.arrived != latest:  # orders of the same instant reach the dispatcher together
@@ -71,4 +71,4 @@ def _arrivals(fleet: Fleet, source: OrderSource, model: WarehouseModel, draws: D
                 yield fleet.until(latest)
             fleet.queue.receive(order)
         fleet.call_robot()
-        yield fleet.until((day + 1) * DAY)
+        yield fleet.until(model.hours.day_start(day + 1))

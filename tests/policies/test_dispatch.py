@@ -27,6 +27,8 @@ def nearest(trip):
         left.remove(route[-1])
     return route
 
+def first_three(warehouse): return warehouse.orders[:3]
+def zone(warehouse): return warehouse.orders[:1] if warehouse.location == "3:bottom" else []
 def never(warehouse): return []
 def twice(warehouse): return warehouse.orders[:1] * 2
 def ids(warehouse): return [warehouse.orders[0].id]
@@ -133,3 +135,16 @@ def test_a_wrong_answer_names_the_policy_and_the_place(decision, name, message, 
         policysim.run(given, workers=1)
     with pytest.raises(policysim.InputError, match=message):
         policysim.check(given)
+
+
+def test_orders_that_were_cut_from_a_batch_keep_their_place(own):
+    rows = [(name, "A", 0, 9000, 0) for name in "abcdefgh"]
+    assert batches("own.py:first_three", rows, own, units_per_trip=1) == list("abcdefgh")
+
+
+def test_a_robot_in_another_place_is_asked_at_once(own):
+    layout = aisles(parking=[f"{aisle}:{end}" for aisle in range(4) for end in ("top", "bottom")])
+    _, errands, measured = watched(
+        {"dispatch": "own.py:zone"}, robots=8, layout=layout, orders=replay(own, [(1, "1:1", 5)])
+    )
+    assert (errands[0].robot, measured["wait_minutes_per_day"]) == (7, pytest.approx(0, abs=1e-6))

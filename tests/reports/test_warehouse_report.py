@@ -47,7 +47,12 @@ def test_a_sweep_names_the_smallest_fleet_that_meets_the_requirements(folder):
     assert {row["policy"]: row["robots"] for row in conclusion["smallest"]} == fewest
     assert 1 < fewest[HOSTILE] < fewest["today"]
     assert f"is {fewest[HOSTILE]} robots, under" in conclusion["sentence"]
-    assert f'The baseline, "today", needs {fewest["today"]}.' in conclusion["remarks"]
+    assert f'The baseline, "today", needs {fewest["today"]}.' in conclusion["remarks"][0]
+    cost = results.summary[results.summary.metric == "cost_per_day"].set_index(["case", "policy"])["mean"]
+    dear, cheap = (cost[f"warehouse.robots={fewest[policy]}", policy] for policy in POLICIES)
+    assert float(re.search(r"saves ([\d.]+) a day", conclusion["remarks"][0])[1]) == pytest.approx(
+        dear - cheap, abs=0.5
+    )
 
 
 def test_the_report_shows_the_chosen_fleet_and_keeps_names_as_text(folder):
@@ -87,9 +92,7 @@ def test_the_replay_runs_in_a_browser_and_shows_what_the_robots_did(folder, tmp_
 
 def test_no_fleet_is_named_when_none_keeps_up():
     results = run(run=RUN, sweep={"warehouse.robots": [1, 2], "warehouse.pick_seconds": [1, 200]}, orders=poisson(60))
-    assert results.conclusions[0]["remarks"][1].endswith(
-        "No fleet of 1 to 2 robots keeps up with the orders, under any policy."
-    )
+    assert results.conclusions[0]["remarks"][1].endswith("No fleet of 1 to 2 robots keeps up with the orders.")
     assert [row["robots"] for row in results.conclusions[0]["smallest"]] == [1, None]
     assert (
         "its queue never settles"

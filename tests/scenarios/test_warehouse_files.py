@@ -56,9 +56,11 @@ EXPECTED = [
     "text",
     [
         "order,location,time,units\n" + "\n".join(",".join(map(str, line)) for line in LINES),
-        "\ufeffExport\r\n\r\nUnits; ORDER ;Date;Time;Location\r\n1;7;15.03.2026;17:05:00;1:1\r\n\r\n1,0;007;14.03.2026;09:30;0:5\r\n"
+        "\ufeffExport\r\n\r\nUnits; ORDER ;Date;Time;Location\r\n"
+        "1;7;15.03.2026;17:05:00;1:1\r\n\r\n1,0;007;14.03.2026;09:30;0:5\r\n"
         "2;007;14.03.2026;09:30;2:1\r\n4;Total;;;\r\n",
-        "order,location,date,units\n007,2:1,3/14/2026 9:30 AM,2\n007,0:5,3/14/2026 9:41 AM,\n7,1:1,3/15/2026 5:05 pm,1\n"
+        "order,location,date,units\n007,2:1,3/14/2026 9:30 AM,2\n007,0:5,3/14/2026 9:41 AM,\n"
+        "7,1:1,3/15/2026 5:05 pm,1\n"
         "8,1:1,3/15/2026 6:00 pm,0",
         "order,location,time,units\n007,2:1,46095.3958333,2\n007,0:5,46095.3958333,1\n7,1:1,46096.7118056,1",
         "order,location,time,units\n007,2:1,2026-03-14T09:30:00Z,2\n007,0:5,2026-03-14T09:30:00Z,1\n7,1:1,2026-03-15T17:05:00+01:00,1",
@@ -82,6 +84,15 @@ def test_a_workbook_gives_the_same_orders(tmp_path):
 def test_due_times(due, hours, tmp_path):
     (order,) = orders_of(orders=from_text(tmp_path, f"order,location,time,due\n1,0:0,2026-03-14 09:30,{due}"))
     assert order[2] == hours * HOUR
+
+
+def test_rows_can_be_chosen_and_a_column_ignored_and_unused_ones_are_named(tmp_path):
+    text = "order,location,time,due,Status,Qty\n1,0:0,09:00,09:05,open,2\n2,0:0,09:00,09:05,cancelled,1"
+    orders = from_text(tmp_path, text, where={"status": "Open"}, due_minutes=120)
+    with pytest.raises(policysim.InputError, match=r"due_minutes: .* has every due time"):
+        stage(orders=orders)
+    assert orders_of(orders=orders | {"due": ""}) == [("1", 9 * HOUR, 11 * HOUR, 0, [("0:0", 1)])]
+    assert stage(orders=orders | {"due": ""}).data_notes[-1].endswith("These were not used: due, Qty.")
 
 
 def test_priorities_by_name_and_the_rush_due_time(tmp_path):
@@ -133,6 +144,8 @@ def test_a_slotting_file_gives_generated_orders_their_popularity(tmp_path):
     [
         ("order,location\n1,9:9", {}, "row 2, column 'location': '9:9' is not a place"),
         ("order,location\n1,0:0\n,0:1", {}, "row 3, column 'order': '' is blank"),
+        ("order,location,Due date\n1,0:0,09:00", {}, "'Due date' seems to hold due times"),
+        ("order;location\n4,50012E+11;0:0", {}, "rounded by a spreadsheet"),
         ("order,location", {}, "no order lines"),
         ("order,shelf\n1,2", {}, "nothing says where"),
         ("order,location,time\n1,0:0,90", {}, "give its `time_unit`"),
@@ -176,7 +189,8 @@ def test_an_edge_list_gives_the_same_results_however_it_is_saved(tmp_path):
     clean = means(
         run(layout=edges(tmp_path, [("A", "B", 1.5, 0), ("B", "C", 4, 1), ("C", "A", 2.25, 1), ("B", "D", 3, 0)]))
     )
-    text = "\ufeffTo;From;One way;Length (m);Note\r\nB;D;;3;\r\nA;C;TRUE;2,25;ramp\r\nA;B;no;1,5;\r\n C ;B;yes;4;\r\nB;A;0;1,5;\r\n"
+    text = "\ufeffTo;From;One way;Length (m);Note\r\nB;D;;3;\r\nA;C;TRUE;2,25;ramp\r\n"
+    text += "A;B;no;1,5;\r\n C ;B;yes;4;\r\nB;A;0;1,5;\r\n"
     (tmp_path / "other.csv").write_text(text, encoding="utf-8")
     assert means(run(layout={"kind": "edges", "file": str(tmp_path / "other.csv")})) == clean
 
@@ -226,5 +240,5 @@ def test_the_manuals_replay_scenario_serves_every_public_order_and_names_what_it
     assert (16 * table.orders_received_per_day == lines.OrderNumber.nunique()).all()
     assert np.allclose(16 * table.throughput_per_day + table.backlog, lines.OrderNumber.nunique())
     caveats = " ".join(results.record["cases"]["base"]["caveats"])
-    assert "no order times. They are assumed" in caveats
-    assert "no due times. They are assumed: due 30 min" in caveats
+    assert "No order times were read" in caveats
+    assert "They are assumed: due 30 min" in caveats

@@ -237,10 +237,62 @@ def test_results_do_not_depend_on_blocks_workers_other_policies_or_a_shared_cloc
     assert run({"a": policies["a"]}, **settings).replications.cost_per_day.tolist() == whole.cost_per_day[:8].tolist()
     assert whole.orders_received_per_day[:8].tolist() == whole.orders_received_per_day[8:].tolist()
     with contender(policies["a"], **settings).world(range(2, 5)) as world:
-        assert world.measure(0, 1)["cost_per_day"].ravel().tolist() == whole.cost_per_day[2:5].tolist()
+        assert world.measure(1, 1)["cost_per_day"].ravel().tolist() == whole.cost_per_day[2:5].tolist()
 
 
 def test_popular_products_near_the_station_shorten_the_trips():
     orders = poisson(30, top_fifth_share=0.8)
     by_chance, by_popularity = (means(run(orders=orders, slotting=rule)) for rule in ("random", "popularity"))
     assert by_popularity["distance_m_per_day"] < 0.7 * by_chance["distance_m_per_day"]
+
+
+def test_an_order_that_is_due_by_the_end_of_the_run_and_open_then_is_late_once(corridor, tmp_path):
+    orders = replay(tmp_path, [(number, "B", 86_390, 86_400) for number in range(3)], "order,location,time,due")
+    with contender(orders=orders, **corridor).world(range(1)) as world:
+        assert [world.measure(0, 1)["late_orders_per_day"].item() for _ in range(2)] == [3, 0]
+
+
+@pytest.mark.parametrize(
+    ("times", "hours", "unsettled"),
+    [
+        (np.linspace(13, 17, 800), [8, 17], True),  # too many, from the afternoon of the only day
+        ([*np.linspace(0, 144, 600), *np.linspace(144, 239, 9000)], None, True),  # from the seventh day of ten
+        (np.linspace(0, 23.9, 240), [4, 11.5], False),  # the next shift's
+        ([day * 24 + 23 + n / 300 for day in range(3) for n in range(300)], None, False),  # a peak that clears
+    ],
+)
+def test_a_queue_that_never_settles_is_told_from_one_that_is_only_long(times, hours, unsettled, corridor, tmp_path):
+    orders = replay(tmp_path, [(number, "B", round(time * HOUR)) for number, time in enumerate(times)])
+    _, _, measured = watched(robots=1, orders=orders, working_hours=hours, **corridor)
+    assert measured["backlog"] > 100
+    assert measured["unsettled_share"] == unsettled
+
+
+def test_robots_that_start_on_shift_do_not_go_to_charge(corridor, tmp_path):
+    battery, orders = {"run_hours": 8, "charge_minutes": 120}, replay(tmp_path, [(n, "A", 1) for n in range(3)])
+    assert watched(battery=battery, orders=orders, working_hours=[0, 8], **corridor)[2]["wait_minutes_per_day"] < 1e-6
+
+
+@pytest.mark.parametrize("metres", [300.2, 300.3, 600.1, 600.2])
+def test_a_robot_charges_once_a_night_however_far_its_bay(metres, tmp_path):
+    layout = edges(tmp_path, [("S", "A", 5), ("S", "P", metres)], station="S", parking="P")
+    battery, orders = {"run_hours": 8, "charge_minutes": 60}, replay(tmp_path, [(1, "A", 9 * HOUR)])
+    _, errands, _ = watched(layout=layout, robots=1, battery=battery, orders=orders, working_hours=[8, 16])
+    assert [errand.kind for errand in errands].count("charge") == 2
+
+
+def test_night_shifts_count_as_one_day_each(corridor, tmp_path):
+    rows = [
+        (f"{night}-{hour}", "A", (24 * night + hour) * HOUR) for night in range(3) for hour in (22, 23.99, 25, 29.9)
+    ]
+    rows += [("0-23.99", "B", 24.01 * HOUR)]
+    mean = means(run(orders=replay(tmp_path, rows), working_hours=["22:00", "06:00"], **corridor))
+    assert (mean["throughput_per_day"], mean["robot_hours_per_day"], mean["late_share"]) == (4, 24, 0)
+
+
+def test_stations_side_by_side_share_the_work_unless_told_not_to():
+    settings = {"layout": aisles(station=["0:bottom", "0:7", "0:6"]), "robots": 9, "drop_seconds": 60, "traffic": False}
+    soonest, nearest = (
+        means(run(orders=poisson(120), station_choice=rule, **settings)) for rule in ("soonest", "nearest")
+    )
+    assert (soonest["unsettled_share"], nearest["unsettled_share"]) == (0, 1)
