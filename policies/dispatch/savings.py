@@ -27,6 +27,7 @@ FEATURES = ANY_FLOOR
 tabulate = has_no_table
 
 CHOICE = 30  # orders looked at beyond a full batch, so that a long queue costs no more to search
+MOST_LINES = 1000  # likewise
 MARGIN = 1.2  # on a trip's expected time, since traffic varies
 LINES, UNITS, SECONDS_LEFT = range(3)
 
@@ -61,14 +62,15 @@ def start(options: Savings, brief: Brief, plan: Plan, lanes: Lanes, stream: Stre
         heap = ranking.heap
         if len(heap) == 1 and not options.hold_minutes:
             return [heap.pop()[-1]]
-        entries = [heapq.heappop(heap) for _ in range(min(len(heap), model.orders_per_trip + CHOICE))]
+        entries, lines = [], 0
+        while heap and len(entries) < model.orders_per_trip + CHOICE and lines < MOST_LINES:
+            entries.append(heapq.heappop(heap))
+            lines += len(entries[-1][-1].stops)
         orders = [entry[-1] for entry in entries]
-        stops = [ways.nearest(view.location, model.site.stations), *(stop for order in orders for stop in order.stops)]
-        ways.ensure(stops)
+        places = [view.location, ways.nearest(view.location, model.site.stations)]
+        places += [stop for order in orders for stop in order.stops]
         facts = np.array([(len(order.stops), sum(order.units), order.due - view.now) for order in orders], float)
-        chosen, seconds = _batch(
-            ways.metres, ways.row_of, view.location, np.array(stops), facts, MARGIN * view.slowdown, *robot
-        )
+        chosen, seconds = _batch(ways.among(places, places), facts, MARGIN * view.slowdown, *robot)
         taken = chosen.tolist()
         if options.hold_minutes and _can_hold(orders, len(taken), seconds, view, options, model):
             taken = []
@@ -97,9 +99,6 @@ def _can_hold(
 @njit(cache=True)
 def _batch(
     metres: Floats,
-    row_of: Ints,
-    start: int,
-    stops: Ints,
     facts: Floats,
     slowdown: float,
     speed: float,
@@ -108,18 +107,21 @@ def _batch(
     most_orders: int,
     most_units: float,
 ) -> tuple[Ints, float]:
-    """The chosen orders, and the seconds that they should take. `stops` holds the station, then every order's lines."""
+    """The chosen orders, and the seconds that they should take.
+
+    `metres` is by (to, from), among the robot, the station and then every order's lines.
+    """
     count = len(facts)
-    first = np.ones(count + 1, np.int64)
+    first = np.full(count + 1, 2)
     for order in range(count):
         first[order + 1] = first[order] + int(facts[order, LINES])
-    tour, trial = np.empty(stops.size + 1, np.int64), np.empty(stops.size + 1, np.int64)
-    tour[0], tour[1] = start, stops[0]
-    size, length = 2, float(metres[row_of[stops[0]], start])
+    tour, trial = np.empty(len(metres), np.int64), np.empty(len(metres), np.int64)
+    tour[0], tour[1] = 0, 1
+    size, length = 2, float(metres[1, 0])
 
     alone, deadline = np.empty(count), np.empty(count)
     for order in range(count):
-        alone[order] = length + _insert(metres, row_of, tour, size, stops[first[order] : first[order + 1]], trial)[0]
+        alone[order] = length + _insert(metres, tour, size, first[order], first[order + 1], trial)[0]
         seconds = alone[order] / speed + facts[order, LINES] * pick_seconds + drop_seconds
         # An order that will be late even alone sets no limit: batching is then the quickest way to catch up.
         deadline[order] = facts[order, SECONDS_LEFT] if seconds <= facts[order, SECONDS_LEFT] else np.inf
@@ -127,7 +129,7 @@ def _batch(
     chosen, taken, best = np.empty(most_orders, np.int64), 0, 0
     handling, units, limit = 0.0, 0.0, np.inf
     while best >= 0:
-        detour, size = _insert(metres, row_of, tour, size, stops[first[best] : first[best + 1]], trial)
+        detour, size = _insert(metres, tour, size, first[best], first[best + 1], trial)
         tour, trial = trial, tour
         length, handling = length + detour, handling + facts[best, LINES] * pick_seconds + drop_seconds
         units, limit, alone[best] = units + facts[best, UNITS], min(limit, deadline[best]), -np.inf
@@ -135,7 +137,7 @@ def _batch(
         best, most_saved = -1, 1e-6
         for order in range(count if taken < most_orders else 0):
             if alone[order] > most_saved and units + facts[order, UNITS] <= most_units:
-                detour, _ = _insert(metres, row_of, tour, size, stops[first[order] : first[order + 1]], trial)
+                detour, _ = _insert(metres, tour, size, first[order], first[order + 1], trial)
                 seconds = (length + detour) / speed + handling + facts[order, LINES] * pick_seconds + drop_seconds
                 if alone[order] - detour > most_saved and seconds * slowdown <= min(limit, deadline[order]):
                     best, most_saved = order, alone[order] - detour
@@ -143,16 +145,16 @@ def _batch(
 
 
 @njit(cache=True)
-def _insert(metres: Floats, row_of: Ints, tour: Ints, size: int, stops: Ints, longer: Ints) -> tuple[float, int]:
+def _insert(metres: Floats, tour: Ints, size: int, low: int, high: int, longer: Ints) -> tuple[float, int]:
     """Copy the tour to `longer`, with each stop where it adds least. Returns the detour and the new size."""
     for place in range(size):
         longer[place] = tour[place]
     detour = 0.0
-    for stop in stops:
+    for stop in range(low, high):
         least, best = np.inf, 1
         for place in range(1, size):
-            before, after = longer[place - 1], row_of[longer[place]]
-            added = metres[row_of[stop], before] + metres[after, stop] - metres[after, before]
+            before, after = longer[place - 1], longer[place]
+            added = metres[stop, before] + metres[after, stop] - metres[after, before]
             if added < least:
                 least, best = added, place
         for place in range(size, best, -1):

@@ -102,7 +102,7 @@ def _replay(trials: Ints, tails: Ints, heads: Ints, lengths: Floats, q: Floats, 
 
 @njit(cache=True)
 def _best_moves(tails: Ints, q: Floats, least: Floats) -> Array:
-    bits = np.zeros((q.shape[1], (len(q) + 7) // 8), np.uint8)
+    bits = np.zeros((q.shape[1], len(q) // 8 + 1), np.uint8)
     for move in range(len(q)):
         for goal in range(q.shape[1]):
             bits[goal, move >> 3] |= (q[move, goal] <= least[tails[move], goal] * (1 + TIE) < np.inf) << (move & 7)

@@ -24,7 +24,8 @@ def next_steps(site: Site, ways: Ways) -> dict[str, Array]:
     leads_to[inside] = np.where(ends[:, 0] == tails[inside], ends[:, 1], ends[:, 0])
     parts = []
     for goal in site.goals.tolist():
-        metres = ways.to(goal)
+        ways.ensure([goal])
+        metres = ways.to(goal).round(9)
         moves = np.flatnonzero(np.unpackbits(ways.moves[ways.row_of[goal]], count=leaving, bitorder="little"))
         places, first_move = np.unique(tails[moves], return_index=True)
         parts.append((np.full(len(places), goal), places, leads_to[moves[first_move]], metres[places]))

@@ -39,11 +39,12 @@ def prepare(options: QLearning, brief: Brief) -> Plan:
     goals = site.goals[np.argsort(draws("goals", 0, len(site.goals)))]  # so that the first are a fair sample
 
     # The truth serves the learning curve alone.
-    shortest = np.column_stack([ways_on(site.floor).to(goal).copy() for goal in goals[:GOALS_AT_ONCE].tolist()])
+    shortest = np.column_stack([ways_on(site.floor).to(goal) for goal in goals[:GOALS_AT_ONCE].tolist()])
     pairs, curve = np.isfinite(shortest) & (shortest > 0), [(0.0, 0.0)]
 
     def watch(values: Floats) -> None:
-        found, best = values[pairs] < np.inf, values[pairs] <= shortest[pairs] * (1 + 1e-6)
+        learned = values[: len(pairs)][pairs]
+        found, best = learned < np.inf, learned <= shortest[pairs] * (1 + 1e-6)
         curve.append((found.mean(), best.mean()) if len(found) else (1.0, 1.0))
 
     moves = learner.learn(goals, watch)

@@ -17,9 +17,7 @@ LONGEST_LEG = 10**9  # in the solver's whole units
 def best_route(trip: RoutingView, ways: Ways, effort: float = 1.0) -> Route:
     stops: Sequence[int] = trip.stops
     if len(stops) > 1:
-        nodes = [*stops, *trip.ends]
-        ways.ensure(nodes)
-        legs = _legs(ways.metres, ways.row_of, trip.start, np.array(nodes), len(stops))
+        legs = _with_one_end(ways.among([*stops, *trip.ends], [*stops, trip.start]))
         order = _held_karp(legs).tolist() if len(stops) <= EXACT_STOPS else _searched(legs, effort)
         stops = [stops[stop] for stop in order]
     return closed(trip, stops, ways)
@@ -31,16 +29,13 @@ def closed(trip: RoutingView, waypoints: Sequence[int], ways: Ways) -> Route:
 
 
 @njit(cache=True)
-def _legs(metres: Floats, row_of: Ints, start: int, nodes: Ints, stops: int) -> Floats:
-    """By (to, from). The index after the stops stands for the start, or as a goal for the nearest end."""
-    legs = np.full((stops + 1, stops + 1), np.inf, np.float32)
-    for goal in range(nodes.size):
-        row = min(goal, stops)
+def _with_one_end(legs: Floats) -> Floats:
+    """Legs are by (to, from). The index after the stops stands for the start or, as a goal, for the nearest end."""
+    stops = legs.shape[1] - 1
+    for end in range(stops + 1, len(legs)):
         for source in range(stops + 1):
-            legs[row, source] = min(
-                legs[row, source], metres[row_of[nodes[goal]], nodes[source] if source < stops else start]
-            )
-    return legs
+            legs[stops, source] = min(legs[stops, source], legs[end, source])
+    return legs[: stops + 1]
 
 
 @njit(cache=True)

@@ -52,7 +52,7 @@ class FloorPlan:
         if 0 < len(self.arrows) <= MOST_ARROWS:
             starts, ends = self.arrows[["x", "y"]].to_numpy(), self.arrows[["to_x", "to_y"]].to_numpy()
             ways = (ends - starts) / np.maximum(np.hypot(*(ends - starts).T), 1e-9)[:, None]
-            look = {
+            look: Any = {
                 "units": "inches",
                 "scale_units": "inches",
                 "scale": 9,

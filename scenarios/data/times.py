@@ -9,7 +9,7 @@ from policysim.scenarios.data.dates import SERIAL, read_dates
 from policysim.scenarios.data.numbers import bad_cell
 
 CLOCK = (
-    r"(?i)(?:^|[t\s,]+)(?P<hour>\d{1,2}):(?P<minute>\d{2})(?::(?P<second>\d{2}(?:[.,]\d+)?))?"
+    r"^(?P<hour>\d{1,2}):(?P<minute>\d{2})(?::(?P<second>\d{2}(?:[.,]\d+)?))?"
     r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:z|utc|gmt|[+-]\d{2}(?::?\d{2})?)?$"
 )
 
@@ -24,25 +24,27 @@ def read_moments(cells: pd.Series, date_format: str | None) -> Moments:
     """As written: a time zone is dropped. A date without a time, among others with one, is midnight."""
     if (cells == "").any():
         raise bad_cell(cells, cells == "", "is blank. Fill it in, or remove the row.")
-    distinct, codes = cells.drop_duplicates(), pd.factorize(cells)[0]
-    clock = distinct.str.extract(CLOCK)
-    hour, minute = (clock[part].astype(float) for part in ("hour", "minute"))
-    second, half = clock.second.str.replace(",", ".").astype(float).fillna(0), clock.half.str.lower()
-    days = distinct.str.replace(CLOCK, "", regex=True)
-    seconds = 3600 * hour.where(half.isna(), hour % 12 + 12 * (half == "p")) + 60 * minute + second
-    wrong = (seconds > 86400) | (minute > 59) | (second >= 61) | (half.notna() & (hour > 12)) | days.str.contains(":")
-    if wrong.any():
-        raise bad_cell(distinct, wrong, "is not a time such as 14:05, 14:05:30 or 2:05 PM.")
-    serial = distinct.str.fullmatch(SERIAL) & (date_format is None)
-    seconds[serial] = np.round(distinct[serial].str.replace(",", ".").astype(float) % 1 * 86400)
-
-    def spread(values: pd.Series) -> pd.Series:
-        return pd.Series(values.to_numpy()[codes], index=cells.index)
-
+    days = cells.str.replace(r"(?:^|[Tt\s,]+)\d{1,2}:\d{2}.*$", "", regex=True)
+    written = cells.str.replace(r"^.*?(\d{1,2}:\d{2}.*)?$", r"\1", regex=True)
+    seconds = _seconds(written)
+    if (wrong := (seconds.isna() & (written != "")) | days.str.contains(":")).any():
+        raise bad_cell(cells, wrong, "is not a time such as 14:05, 14:05:30 or 2:05 PM.")
+    serial = cells.str.fullmatch(SERIAL) & (date_format is None)
+    seconds[serial] = np.round(cells[serial].str.replace(",", ".").astype(float) % 1 * 86400)
     if (days == "").all():
-        return Moments(None, spread(seconds))
+        return Moments(None, seconds)
     if (days == "").any():
-        raise bad_cell(distinct, days == "", "has no date, but other rows of the column do.")
+        raise bad_cell(cells, days == "", "has no date, but other rows of the column do.")
     has_clock = date_format is not None and ("%H" in date_format or "%I" in date_format)
-    dates = spread(read_dates(distinct if has_clock else days, date_format))
-    return Moments(dates, spread(seconds.fillna(0)) if seconds.any() else None)
+    return Moments(read_dates(cells if has_clock else days, date_format), seconds.fillna(0) if seconds.any() else None)
+
+
+def _seconds(written: pd.Series) -> pd.Series:
+    """NaN for what is not a time of day."""
+    codes, distinct = pd.factorize(written)
+    clock = pd.Series(distinct).str.lower().str.extract(CLOCK)
+    hour, minute, half = clock.hour.astype(float), clock.minute.astype(float), clock.half
+    second = clock.second.str.replace(",", ".").astype(float).fillna(0)
+    seconds = 3600 * hour.where(half.isna(), hour % 12 + 12 * (half == "p")) + 60 * minute + second
+    wrong = (seconds > 86400) | (minute > 59) | (second >= 61) | (half.notna() & (hour > 12))
+    return pd.Series(seconds.mask(wrong).to_numpy()[codes], index=written.index)

@@ -23,7 +23,7 @@ def _sketched(floor: Floor) -> Floats:
         Floor.of(Links(("",) * floor.size, floor.tails, floor.heads, floor.metres, both_ways, np.arange(0), ()))
     )
     pivots = range(0, named, 1 if named <= REFINED_PLACES else named // PIVOTS)
-    metres = np.array([ways.to(pivot)[:named].copy() for pivot in pivots], float).T
+    metres = np.array([ways.to(pivot)[:named] for pivot in pivots], float).T
     metres[np.isinf(metres)] = 1.2 * metres[np.isfinite(metres)].max() or 1
     squares = np.square(metres)
     centred = squares - squares.mean(axis=0) - squares.mean(axis=1, keepdims=True) + squares.mean()

@@ -27,7 +27,7 @@ class FloorPlan:
     parking: tuple[int, ...]
     chargers: tuple[int, ...]
     storage: Ints
-    in_reach: Array  # by node: whether a robot can get there from the first station, and back
+    in_reach: Array  # by place: whether a robot can get there from the first station, and back
     notes: list[str]
 
     @property
@@ -63,6 +63,8 @@ def floor_plan(layout: AnyLayout, spacing: float, inputs: Inputs) -> FloorPlan:
     notes: list[str] = []
     with prefixed("warehouse.layout"):
         links = read_links(layout, inputs, notes)
+    if not len(links.tails):
+        raise InputError("warehouse.layout: no two places are linked, so there is no floor to drive on.")
     if (size := links.size_at(spacing)) > 2 * MAX_PLACES:
         raise InputError(
             f"warehouse.spacing_m: it cuts the floor into {size:,} stretches, "
@@ -94,5 +96,5 @@ def _nodes(places: Places, key: str, names: list[str]) -> tuple[int, ...]:
 def _most_central(floor: Floor) -> int:
     """The place that reaches the most others and, of those, in the least distance."""
     named, ways = len(floor.names), ways_on(floor)
-    metres = np.array([ways.to(goal)[:named].copy() for goal in range(0, named, -(-named // SAMPLED_PLACES))], float)
+    metres = np.array([ways.to(goal) for goal in range(0, named, -(-named // SAMPLED_PLACES))], float)
     return int(np.lexsort([np.where(np.isinf(metres), 0, metres).sum(axis=0), np.isinf(metres).sum(axis=0)])[0])

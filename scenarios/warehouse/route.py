@@ -103,7 +103,7 @@ def _check_reach(floor: Floor, first: int, stops: list[int], last: int) -> None:
     for start, goal in [*((first, stop) for stop in (*stops, last)), *((stop, last) for stop in stops)]:
         if np.isinf(ways.between(start, goal)):
             raise InputError(f"{floor.names[goal]} cannot be reached from {floor.names[start]}.")
-    blocked = np.isinf([ways.to(goal)[stops] for goal in stops]).reshape(len(stops), len(stops))
+    blocked = np.isinf(ways.among([*stops, last], [*stops, last]))[:-1, :-1]
     for one, other in np.argwhere(blocked & blocked.T)[:1]:
         raise InputError(
             f"one-way links keep a trip from visiting both {floor.names[stops[one]]} and {floor.names[stops[other]]}."

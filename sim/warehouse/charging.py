@@ -19,7 +19,7 @@ class Chargers:
         self._top_up = 60 * battery.top_up_minutes / self._seconds_per_charge if battery.charge_minutes else 0.0
         self._free, self._promised = [-math.inf] * len(self.nodes), [-math.inf] * len(self.nodes)
         sidings = list({*model.site.stations, *model.parking, *model.chargers})
-        longest = max(float(self._ways.to(goal)[sidings].max()) for goal in sidings)
+        longest = float(self._ways.among(sidings, sidings).max())
         self._longest_way = longest * (1 + 1e-6) / model.speed  # the table is rounded to single precision
         # Enough to park and then still reach a charger.
         self.low = max(battery.charge_below * self.full, 2 * self._longest_way)

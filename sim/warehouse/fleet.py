@@ -159,7 +159,7 @@ class Fleet:
         waypoints, ways, dropping = route.waypoints, route.ways, model.drop_seconds * len(orders)
         if self._chooses_station and waypoints[-2] != waypoints[-1]:
             leaves = started + ways.along(robot.node, waypoints[:-1]) / model.speed + sum(dwells)
-            waypoints[-1] = self._stations.soonest(waypoints[-2], leaves, ways)
+            waypoints[-1] = self._stations.soonest(waypoints[-1], waypoints[-2], leaves, ways)
         if self._chargers:
             work = ways.along(robot.node, waypoints) / model.speed + sum(dwells)
             if not self._chargers.lasts(robot.charge, work + dropping):

@@ -98,7 +98,8 @@ class Floor:
 
     @cached_property
     def key(self) -> str:
-        return sha256(b"".join(array.tobytes() for array in (self.first, self.heads, self.metres))).hexdigest()
+        graph = b"".join(array.tobytes() for array in (self.first, self.heads, self.metres))
+        return sha256(graph + repr(self.names).encode()).hexdigest()
 
     @cached_property
     def _nodes(self) -> dict[str, int]:

@@ -13,20 +13,24 @@ class Stations:
         self._speed, self._free = speed, dict.fromkeys(nodes, -math.inf)
         self._expected: dict[int, list[tuple[float, float]]] = {node: [] for node in nodes}  # arrival, seconds
 
-    def soonest(self, last_stop: int, leaves: float, ways: Ways) -> int:
+    def soonest(self, nearest: int, last_stop: int, leaves: float, ways: Ways) -> int:
         """The one at which a robot can start dropping first, given those that are already on their way."""
-        best, starts = -1, math.inf
-        for metres, station in sorted((ways.between(last_stop, station), station) for station in self._free):
-            arrival, free = leaves + metres / self._speed, self._free[station]
-            if arrival >= starts:
-                break
-            for other, seconds in self._expected[station]:
-                if other > max(arrival, free):
-                    break
-                free = max(free, other) + seconds
-            if max(arrival, free) < starts:
-                best, starts = station, max(arrival, free)
+        arrival = leaves + ways.between(last_stop, nearest) / self._speed
+        best, starts = nearest, self._turn(nearest, arrival)
+        if starts > arrival:
+            for station, (metres,) in zip(self._free, ways.among(list(self._free), [last_stop]).tolist(), strict=True):
+                arrival = leaves + metres / self._speed
+                if arrival < starts and (turn := self._turn(station, arrival)) < starts:
+                    best, starts = station, turn
         return best
+
+    def _turn(self, station: int, arrival: float) -> float:
+        free = self._free[station]
+        for other, seconds in self._expected[station]:
+            if other > arrival:
+                break
+            free = (free if free > other else other) + seconds
+        return max(arrival, free)
 
     def expect(self, station: int, arrival: float, seconds: float) -> None:
         insort(self._expected[station], (arrival, seconds))

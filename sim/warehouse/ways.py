@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Sequence
 
 import numpy as np
-from numba import njit
+from numba import njit, uint32
 
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.warehouse.floor import Floor
@@ -15,54 +15,64 @@ TIE = 1e-10  # ways whose lengths differ by less than this share are equally sho
 class Ways:
     """The shortest ways or, given `known` (goals, and a bit for each move to each), the shortest among those moves.
 
-    A goal gets its row when it is first needed. When the table is full it starts again, so a large floor costs time
-    and not memory. Row numbers therefore hold only until the next `ensure`.
+    A goal gets its row when it is first needed. On a floor too large for a table of distances, they are measured by
+    following the moves. If even those fill their table it starts again, so row numbers hold only until the next `ensure`.
     """
 
     def __init__(self, floor: Floor, known: tuple[Ints, Array] | None = None) -> None:
         self.floor = floor
         self._known = known and dict(zip(known[0].tolist(), known[1], strict=True))
-        self._into = np.argsort(floor.heads, kind="stable").astype(np.int32)
-        self._first_into = np.searchsorted(floor.heads[self._into], np.arange(floor.size + 1)).astype(np.int32)
-        self._tails, self._lengths = floor.tails[self._into], floor.metres[self._into]
-        self._every_move = np.full(-(-len(floor.heads) // 8), 255, np.uint8)
+        into = np.argsort(floor.heads, kind="stable").astype(np.int32)
+        first_into = np.searchsorted(floor.heads[into], np.arange(floor.size + 1)).astype(np.int32)
+        self._backwards = first_into, into, floor.tails[into], floor.metres[into]
+        self._every_move = np.full(len(floor.heads) // 8 + 1, 255, np.uint8)
+        named = len(floor.names)
+        self._has_table = 4 * named**2 <= TABLE_BYTES
         self.row_of = np.zeros(floor.size, np.int32)
-        self._allocate(min(floor.size, TABLE_BYTES // (4 * floor.size + len(self._every_move))))
+        self._allocate(min(named, TABLE_BYTES // len(self._every_move)))
 
     def _allocate(self, rows: int) -> None:
         self._goals: set[int] = set()
         self.moves = np.empty((rows, len(self._every_move)), np.uint8)  # move m is bit m % 8 of byte m // 8
-        self.metres = np.empty((rows, self.floor.size), np.float32)
+        self._metres = np.empty((rows, len(self.floor.names) * self._has_table), np.float32)
 
     def ensure(self, goals: Collection[int]) -> None:
         if self._goals.issuperset(goals):
             return
         wanted = set(goals)
-        if len(self._goals) + len(wanted - self._goals) > len(self.metres):
-            self._allocate(max(len(self.metres), len(wanted)))
+        if len(self._goals) + len(wanted - self._goals) > len(self.moves):
+            self._allocate(max(len(self.moves), len(wanted)))
         for goal in wanted - self._goals:
             row = self.row_of[goal] = len(self._goals)
-            allowed = self._known[goal] if self._known else self._every_move
-            graph = self._first_into, self._into, self._tails, self._lengths
-            _spread_from(goal, *graph, allowed, self.moves[row], self.metres[row])
+            allowed, metres = self._spread(goal)
+            _mark_moves(self.floor.first, self.floor.heads, self.floor.metres, metres, self.moves[row])
+            self.moves[row] &= allowed
+            self._metres[row] = metres[: self._metres.shape[1]]
             self._goals.add(goal)
 
+    def _spread(self, goal: int) -> tuple[Array, Floats]:
+        allowed = self._known[goal] if self._known else self._every_move
+        return allowed, _spread_from(goal, *self._backwards, allowed)
+
     def to(self, goal: int) -> Floats:
-        """From every node; infinite where there is no way."""
-        self.ensure((goal,))
-        return self.metres[self.row_of[goal]]
+        """From every named place; infinite where there is no way."""
+        return self._spread(goal)[1][: len(self.floor.names)]
+
+    def among(self, goals: list[int], starts: list[int]) -> Floats:
+        """By (goal, start), in single precision."""
+        self.ensure(goals)
+        floor, nodes = self.floor, np.array(goals + starts)
+        return _among(nodes, len(goals), self.row_of, self._metres, self.moves, floor.first, floor.heads, floor.metres)
 
     def between(self, start: int, goal: int) -> float:
-        self.ensure((goal,))
-        return self.metres.item(self.row_of.item(goal), start)
+        if not self._has_table:
+            return self.among([goal], [start]).item()
+        if goal not in self._goals:
+            self.ensure((goal,))
+        return self._metres.item(self.row_of.item(goal), start)
 
     def nearest(self, start: int, goals: Sequence[int]) -> int:
-        if len(goals) == 1:
-            return goals[0]
-        self.ensure(goals)
-        metres_at, row_of = self.metres.item, self.row_of.item
-        metres = [metres_at(row_of(goal), start) for goal in goals]
-        return goals[metres.index(min(metres))]
+        return goals[0] if len(goals) == 1 else goals[self.among(list(goals), [start]).argmin()]
 
     def along(self, start: int, waypoints: Sequence[int]) -> float:
         return sum(map(self.between, [start, *waypoints], waypoints))
@@ -81,34 +91,61 @@ def ways_on(floor: Floor, known: tuple[Ints, Array] | None = None, label: Hashab
 
 
 def reachable(floor: Floor, start: int) -> Array:
-    """Which nodes a robot can get to from the start."""
-    moves = np.arange(len(floor.heads), dtype=np.int32)
-    allowed, metres = np.full(-(-len(moves) // 8), 255, np.uint8), np.empty(floor.size, np.float32)
-    _spread_from(start, floor.first, moves, floor.heads, floor.metres, allowed, allowed.copy(), metres)
-    return np.isfinite(metres)
+    """Which named places a robot can get to from the start."""
+    moves, allowed = np.arange(len(floor.heads), dtype=np.int32), np.full(len(floor.heads) // 8 + 1, 255, np.uint8)
+    return np.isfinite(_spread_from(start, floor.first, moves, floor.heads, floor.metres, allowed)[: len(floor.names)])
 
 
 @njit(cache=True)
-def _spread_from(
-    goal: int, first: Ints, moves: Ints, others: Ints, lengths: Floats, allowed: Array, chosen: Array, out: Floats
-) -> None:
+def _spread_from(goal: int, first: Ints, moves: Ints, others: Ints, lengths: Floats, allowed: Array) -> Floats:
     """Bellman and Moore's queue. Links are cut to similar lengths, so it seldom takes a node twice."""
-    size = out.size
-    metres, queue, queued = np.full(size, np.inf), np.empty(size + 1, np.int32), np.zeros(size, np.bool_)
+    size = first.size - 1
+    metres, queue, queued = np.full(size, np.inf), np.empty(size + 1, np.uint32), np.zeros(size, np.bool_)
     metres[goal], queue[0], front, back = 0.0, goal, 0, 1
     while front != back:
-        node = queue[front]
+        node = queue[uint32(front)]
         front, queued[node] = front + 1 if front < size else 0, False
-        for entry in range(first[node], first[node + 1]):
-            other, through = others[entry], metres[node] + lengths[entry]
-            if through < metres[other] * (1 - TIE / 1000) and allowed[moves[entry] >> 3] >> (moves[entry] & 7) & 1:
+        for entry in range(uint32(first[node]), uint32(first[node + 1])):
+            other, through = uint32(others[entry]), metres[node] + lengths[entry]
+            if (
+                through < metres[other] * (1 - TIE / 1000)
+                and allowed[uint32(moves[entry] >> 3)] >> (moves[entry] & 7) & 1
+            ):
                 metres[other] = through
                 if not queued[other]:
-                    queue[back], queued[other] = other, True
+                    queue[uint32(back)], queued[other] = other, True
                     back = back + 1 if back < size else 0
-    chosen[:] = 0
-    for node in range(size):
-        out[node] = metres[node]
-        for entry in range(first[node], first[node + 1]):
-            leads = metres[node] + lengths[entry] <= metres[others[entry]] * (1 + TIE) < np.inf
-            chosen[moves[entry] >> 3] |= allowed[moves[entry] >> 3] & (leads << (moves[entry] & 7))
+    return metres
+
+
+@njit(cache=True)
+def _mark_moves(first: Ints, heads: Ints, lengths: Floats, metres: Floats, bits: Array) -> None:
+    byte = 0
+    for node in range(metres.size):
+        most = metres[node] * (1 + TIE) if metres[node] < np.inf else -1.0
+        for move in range(uint32(first[node]), uint32(first[node + 1])):
+            byte = byte * (move & 7 > 0) | (metres[uint32(heads[move])] + lengths[move] <= most) << (move & 7)
+            bits[move >> 3] = byte
+
+
+@njit(cache=True)
+def _among(
+    nodes: Ints, goals: int, row_of: Ints, metres: Floats, moves: Array, first: Ints, heads: Ints, lengths: Floats
+) -> Floats:
+    found = np.empty((goals, nodes.size - goals), np.float32)
+    for goal in range(goals):
+        row = row_of[nodes[goal]]
+        for start in range(nodes.size - goals):
+            node = nodes[goals + start]
+            if metres.shape[1]:
+                found[goal, start] = metres[row, node]
+                continue
+            length, move = 0.0, first[node]
+            while node != nodes[goal] and move < first[node + 1]:
+                if moves[row, move >> 3] >> (move & 7) & 1:
+                    length, node = length + lengths[move], heads[move]
+                    move = first[node]
+                else:
+                    move += 1
+            found[goal, start] = length if node == nodes[goal] else np.inf
+    return found

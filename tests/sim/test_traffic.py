@@ -175,8 +175,9 @@ def test_a_robot_takes_an_equally_short_way_round_one_that_is_picking():
 
 def test_a_table_of_ways_that_is_too_small_starts_again_and_stays_right(monkeypatch):
     floor = floor_of([(node, node + 1) for node in range(40)])
-    monkeypatch.setattr("policysim.sim.warehouse.ways.TABLE_BYTES", 600)
+    monkeypatch.setattr("policysim.sim.warehouse.ways.TABLE_BYTES", 40)
     ways, traffic = Ways(floor), Traffic(floor, 1.0, booking=False)
     for goals in np.random.default_rng(0).integers(0, 41, (30, 6)).tolist():
         assert traffic.book(0.0, 0, goals, [0.0] * 6, ways)[0] == np.abs(np.diff([0, *goals])).sum()
-        assert len(ways.metres) <= 6
+        assert ways.among(goals, goals[:2]).tolist() == np.abs(np.subtract.outer(goals, goals[:2])).tolist()
+        assert len(ways.moves) <= 6

@@ -296,3 +296,17 @@ def test_stations_side_by_side_share_the_work_unless_told_not_to():
         means(run(orders=poisson(120), station_choice=rule, **settings)) for rule in ("soonest", "nearest")
     )
     assert (soonest["unsettled_share"], nearest["unsettled_share"]) == (0, 1)
+
+
+def test_a_floor_too_large_for_a_table_of_distances_gives_the_same_results(monkeypatch):
+    settings = {
+        "layout": aisles(station=["0:top", "3:bottom"]),
+        "orders": poisson(30, mean_lines=3),
+        "orders_per_trip": 3,
+        "robots": 1,
+    }
+    policies = {"only": {"routing": "q_learning", "dispatch": "savings"}}
+    with_table = means(run(policies, **settings))
+    monkeypatch.setattr("policysim.sim.warehouse.ways.TABLE_BYTES", 1000)
+    monkeypatch.setattr("policysim.sim.warehouse.ways._kept", {})
+    assert means(run(policies, **settings)) == with_table
