@@ -11,6 +11,7 @@ from policysim.sim.arrays import Array
 from policysim.sim.decisions import Controller
 from policysim.sim.lanes import Lanes
 from policysim.sim.streams import Stream
+from policysim.sim.warehouse.floor import Aisles
 from policysim.sim.warehouse.model import ANY_FLOOR
 from policysim.sim.warehouse.observation import Route, RoutingView
 from policysim.sim.warehouse.ways import ways_on
@@ -38,6 +39,10 @@ def start(options: Optimal, brief: Brief, plan: Plan, lanes: Lanes, stream: Stre
         return best_route(trip, ways, site.search_effort)
 
     return route
+
+
+def closes_in_one_block(aisles: Aisles | None, trip: RoutingView) -> bool:
+    return aisles is not None and aisles.blocks == 1 and trip.ends == (trip.start,)
 
 
 def tabulate(options: Optimal, brief: Brief) -> tuple[Plan, dict[str, Array]]:

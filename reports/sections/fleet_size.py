@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from policysim.reports.document import Block, Table, Verdict
+from policysim.reports.document import Block, Table, Text, Verdict
 from policysim.reports.view import Views
 from policysim.scenarios.study.wording import measure
 from policysim.sim.metrics import COST
 
 MAX_ROWS = 60
+SAME_FLEET = "The savings of single cases are against the baseline with the same robots, even where those are too few."
 
 
 def overview(views: Views, conclusion: dict[str, Any]) -> list[Block]:
@@ -26,7 +27,7 @@ def overview(views: Views, conclusion: dict[str, Any]) -> list[Block]:
     headings = [*["With"] * has_others, "Policy", "Fewest robots", *(metric.label for metric in metrics)]
     table = Table(headings, rows, "l" * (1 + has_others) + "r" * (len(metrics) + 1), marked)
     verdict = Verdict(conclusion["sentence"], conclusion["remarks"], conclusion["action"])
-    return [verdict, table] if conclusion["policy"] else [verdict]
+    return [verdict, table, Text(SAME_FLEET, "note")] if conclusion["policy"] else [verdict]
 
 
 def charts(views: Views, conclusion: dict[str, Any]) -> list[Block]:

@@ -22,7 +22,7 @@ MARKS: dict[str, dict[str, Any]] = {
     "charger": {"marker": "^", "mfc": plotting.GREEN, "mec": "black", "ms": 11},
     "station": {"marker": "s", "mfc": "black", "mec": "white", "ms": 7},
 }
-MOST_ARROWS = 300
+MOST_ARROWS = 30
 PLAN_INCHES, TALLEST_INCHES = 3.7, 2.2
 
 
@@ -49,8 +49,9 @@ class FloorPlan:
         axes.set(xticks=[], yticks=[])
         axes.spines[:].set_visible(False)
         self.add_lanes(axes, self.segments, color="white")
-        if 0 < len(self.arrows) <= MOST_ARROWS:
-            starts, ends = self.arrows[["x", "y"]].to_numpy(), self.arrows[["to_x", "to_y"]].to_numpy()
+        if len(self.arrows):
+            arrows = self.arrows[:: len(self.arrows) // MOST_ARROWS + 1]
+            starts, ends = arrows[["x", "y"]].to_numpy(), arrows[["to_x", "to_y"]].to_numpy()
             ways = (ends - starts) / np.maximum(np.hypot(*(ends - starts).T), 1e-9)[:, None]
             look: Any = {
                 "units": "inches",

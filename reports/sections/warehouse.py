@@ -142,7 +142,7 @@ def _replay(view: CaseView, names: list[str], watched: Any) -> Replay:
     }
     caption = (
         f"The first {counted(watched.replay_seconds // 60, 'minute')} of the same spell. Robots at a station, bay or "
-        "charger are off the floor, and are counted below it. Black squares are stations."
+        "charger are off the floor, and are counted below it. Stations are black, chargers green and bays grey."
     )
     return Replay("Replay", caption, data)
 

@@ -35,7 +35,7 @@
   ..it.tiles.map(tile => stack(
     spacing: 6pt,
     tile.label,
-    text(size: if tile.value.len() > 11 { 11pt } else { 15pt }, weight: "bold", tile.value),
+    text(size: if tile.value.clusters().len() > (if it.tiles.len() > 4 { 8 } else { 11 }) { 11pt } else { 15pt }, weight: "bold", tile.value),
     note(tile.detail),
   )),
 )

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from policysim.policies.plans import Brief, implementation
+from policysim.policies.routing.optimal import closes_in_one_block
+from policysim.policies.routing.tours import EXACT_STOPS
 from policysim.scenarios.data.tables import WORKBOOKS
 from policysim.scenarios.scenario import Scenario
 from policysim.scenarios.schema import controller_from
@@ -67,7 +69,11 @@ def route(
     choose = controller.start(
         options, brief, controller.prepare(options, brief), lanes, Streams(seed).open("route", lanes)
     )
-    waypoints, ways = choose(RoutingView(0, first, stops, (last,)))
+    asked = RoutingView(0, first, stops, (last,))
+    waypoints, ways = choose(asked)
+    is_searched = routing == "q_learning" or (routing == "optimal" and not closes_in_one_block(floor.aisles, asked))
+    if is_searched and len(stops) > EXACT_STOPS:
+        notes.append(f"The order of more than {EXACT_STOPS} stops was found by search, and is not proven the best.")
     if np.isinf(ways.along(first, waypoints)):
         raise InputError(f"{routing} found no order of the stops that the one-way links allow. Try --routing optimal.")
     traffic = Traffic(floor, 1.0, booking=False)

@@ -27,7 +27,7 @@ class RoutingView(NamedTuple):
     lane: int
     start: int
     stops: Sequence[int]
-    ends: Sequence[int]  # the stations, of which it must reach one
+    ends: tuple[int, ...]  # the stations, of which it must reach one
 
 
 class Route(NamedTuple):
