@@ -98,10 +98,7 @@ def case_from(settings: dict[str, Any], label: str) -> Case:
         outline.policies[baseline], usual, decisions, f"policies.{baseline}"
     )  # first, so that its faults are its own
     policies = {name: _policy(given, usual, decisions, f"policies.{name}") for name, given in outline.policies.items()}
-    run = outline.run
-    if "replications" not in run.model_fields_set:
-        run = run.model_copy(update={"replications": min(STAGES[stage].replications for stage in stages)})
-    return Case(label, outline.name, run, stages, policies, baseline, outline.require)
+    return Case(label, outline.name, outline.run, stages, policies, baseline, outline.require)
 
 
 def _metrics(stages: dict[str, Table]) -> dict[str, Metric]:

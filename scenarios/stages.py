@@ -30,7 +30,6 @@ class StageSchema:
     decisions: Mapping[str, DecisionSchema]
     metrics: tuple[Metric, ...]
     package: str  # with the modules `resolve`, `caveats`, `evidence`, `bounds` and `trace`
-    replications: int = 1000  # the default
     conclusions: Mapping[str, str] = field(default_factory=dict)  # by swept key, the module that draws one
 
     def part(self, name: str) -> Any:
@@ -53,7 +52,6 @@ STAGES = {
         },
         warehouse_metrics.METRICS,
         "policysim.scenarios.warehouse",
-        replications=100,
         conclusions={"warehouse.robots": "fleet_size"},
     ),
 }

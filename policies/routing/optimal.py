@@ -32,7 +32,7 @@ def start(options: Optimal, brief: Brief, plan: Plan, lanes: Lanes, stream: Stre
     ways, aisles = ways_on(site.floor), site.floor.aisles
 
     def route(trip: RoutingView) -> Route:
-        if aisles and aisles.blocks == 1 and len(trip.stops) > 2 and len(trip.ends) == 1 and trip.ends[0] == trip.start:
+        if aisles and len(trip.stops) > 2 and closes_in_one_block(aisles, trip):
             nodes = np.array([trip.start, *trip.stops])
             tour = aisle_tour(nodes, aisles.rows, aisles.aisle_pitch, aisles.cell_pitch).tolist()
             return Route([*tour[1:], trip.start], ways)

@@ -82,6 +82,9 @@ def _resolved(case: Case, inputs: Inputs) -> ResolvedCase:
     stages = {
         name: STAGES[name].part("resolve").resolve(table, inputs, case.run) for name, table in case.stages.items()
     }
+    suggested = [stage.replications for stage in stages.values() if stage.replications]
+    if suggested and "replications" not in case.run.model_fields_set:
+        case = replace(case, run=case.run.model_copy(update={"replications": max(suggested)}))
     limits = tuple(
         Limit(case.metrics[name], side, value)  # type: ignore[arg-type]
         for name, requirement in case.require.items()

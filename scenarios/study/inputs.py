@@ -45,6 +45,7 @@ class ResolvedStage:
     caveats: list[str] = field(default_factory=list)  # reasons to doubt the verdict
     evidence: dict[str, pd.DataFrame] = field(default_factory=dict)
     briefs: dict[str, Any] = field(default_factory=dict)  # by decision, where a part of the assumed model is enough
+    replications: int | None = None  # the default, where the usual one does not suit
     vital_limits: tuple[Limit, ...] = ()  # which hold without being asked for
 
     @property

@@ -10,14 +10,13 @@ from policysim.scenarios.study.wording import joined, number
 from policysim.scenarios.warehouse.resolve import KEEPS_UP
 from policysim.sim.metrics import COST
 from policysim.sim.warehouse.metrics import RECEIVED, UNSETTLED
-from policysim.sim.warehouse.orders import RecordedOrders
 
 NOTICEABLE = 0.02  # of the orders
 HEAVY_TRAFFIC = 0.25  # of the time on trips
 LONG_QUEUES = 0.2  # likewise
 ONE_HISTORY = (
     "Nothing is left to chance, so every run is the same and the intervals have no width. They do not say how other "
-    "days would go. Two replications are enough."
+    "days would go."
 )
 
 
@@ -26,10 +25,8 @@ def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contend
     for policy, estimates in judged.estimates.items():
         for text in _doubts(case, {name: estimate.mean for name, estimate in estimates.items()}):
             named[text].append(f'"{policy}"')
-    is_certain = isinstance(case.models["warehouse"].orders, RecordedOrders) and all(
-        estimates[name].half_width == 0
-        for estimates in judged.estimates.values()
-        for name in (COST.name, "p95_order_minutes")
+    is_certain = case.models["warehouse"].is_certain and not any(
+        estimates[COST.name].half_width for estimates in judged.estimates.values()
     )
     return [text.format(joined(policies)) for text, policies in named.items()] + [ONE_HISTORY] * is_certain
 

@@ -23,6 +23,7 @@ from policysim.sim.warehouse.ways import ways_on
 MAX_LINES = 20_000_000  # in one replication
 MAX_LOADS = 1000  # of one order
 ROBOTS_PER_CHARGER = 4
+REPLICATIONS = 100
 # At exactly full load, a queue never settles in up to half of the runs.
 KEEPS_UP = Limit(UNSETTLED, "max", 0.5, "its queue never settles")
 
@@ -80,6 +81,7 @@ def resolve(warehouse: WarehouseParameters, inputs: Inputs, run: RunSettings) ->
         data_notes=plan.notes + demand.notes,
         caveats=assumed_times(warehouse, model, warmup_days) + likely_mistakes(warehouse),
         briefs={"routing": model.site},
+        replications=2 if model.is_certain else REPLICATIONS,
         vital_limits=(KEEPS_UP,),
     )
 

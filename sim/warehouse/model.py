@@ -81,5 +81,13 @@ class WarehouseModel:
     def features(self) -> frozenset[str]:
         return self.site.features
 
+    @property
+    def is_certain(self) -> bool:
+        """Whether every replication meets the same orders in the same places."""
+        orders = self.orders
+        if not isinstance(orders, RecordedOrders) or orders.arrived is None or self.slots.shuffled:
+            return False
+        return orders.timing.rush_share in (0, 1)
+
     def lanes_per_task(self, days: int) -> int:
         return max(int(LINES_PER_TASK / (days * (self.orders.lines_per_day + 100))), 1)

@@ -16,7 +16,7 @@ class Ways:
     """The shortest ways or, given `known` (goals, and a bit for each move to each), the shortest among those moves.
 
     A goal gets its row when it is first needed. On a floor too large for a table of distances, they are measured by
-    following the moves. If even those fill their table it starts again, so row numbers hold only until the next `ensure`.
+    following the moves. If even those fill their table it starts again, so row numbers hold only until the next call.
     """
 
     def __init__(self, floor: Floor, known: tuple[Ints, Array] | None = None) -> None:

@@ -55,6 +55,14 @@ def test_a_folder_in_format_1_still_opens_whole(here):
     assert "The demand fit" in Path("report.html").read_text(encoding="utf-8")
 
 
+def test_a_stored_warehouse_sweep_of_format_1_opens_whole():
+    results = policysim.load(Path(__file__).parent / "stored" / "format_1_warehouse")
+    assert [row["robots"] for row in results.conclusions[0]["smallest"]] == [1]
+    results.report("report.html", "report.pdf")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert all(part in page for part in ("The smallest fleet", "Traffic under", "Replay", "Learned against shortest"))
+
+
 def test_running_again_or_extending_computes_only_what_is_new(simulated):
     first = write(block_size=100)
     simulated.clear()

@@ -242,3 +242,11 @@ def test_the_manuals_replay_scenario_serves_every_public_order_and_names_what_it
     caveats = " ".join(results.record["cases"]["base"]["caveats"])
     assert "No order times were read" in caveats
     assert "They are assumed: due 30 min" in caveats
+
+
+def test_a_replay_that_leaves_nothing_to_chance_is_not_repeated_a_hundred_times(tmp_path):
+    def replications(**more):
+        settings = scenario(orders=replay(tmp_path, [(1, "0:0", 5)]), **more).settings | {"run": {}}
+        return resolve(policysim.Scenario(settings)).cases[0].case.run.replications
+
+    assert (replications(), replications(slotting="random")) == (2, 100)
