@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 
 from policysim.policies.dispatch.options import Savings
-from policysim.policies.dispatch.sequences import Ranking
+from policysim.policies.dispatch.sequences import Entry, Ranking
 from policysim.policies.plans import Brief, Plan, has_no_table
 from policysim.sim.arrays import Floats, Ints
 from policysim.sim.decisions import Controller
@@ -62,7 +62,8 @@ def start(options: Savings, brief: Brief, plan: Plan, lanes: Lanes, stream: Stre
         heap = ranking.heap
         if len(heap) == 1 and not options.hold_minutes:
             return [heap.pop()[-1]]
-        entries, lines = [], 0
+        entries: list[Entry] = []
+        lines = 0
         while heap and len(entries) < model.orders_per_trip + CHOICE and lines < MOST_LINES:
             entries.append(heapq.heappop(heap))
             lines += len(entries[-1][-1].stops)

@@ -72,7 +72,7 @@ class Ways:
         return self._metres.item(self.row_of.item(goal), start)
 
     def nearest(self, start: int, goals: Sequence[int]) -> int:
-        return goals[0] if len(goals) == 1 else goals[self.among(list(goals), [start]).argmin()]
+        return goals[0] if len(goals) == 1 else goals[int(self.among(list(goals), [start]).argmin())]
 
     def along(self, start: int, waypoints: Sequence[int]) -> float:
         return sum(map(self.between, [start, *waypoints], waypoints))
