@@ -54,6 +54,8 @@ class Books:
         paid = self._robots * float(self._hours.worked(now) - self._hours.worked(self.since)) + self.overtime
         finished = np.frombuffer(self._order_times)
         ages = np.concatenate([finished, [now - order.arrived for order in self.open.values()]])
+        # Open orders can only raise it: a rule must not look quick by leaving some for ever.
+        p95 = max((np.quantile(times, 0.95) for times in (finished, ages) if len(times)), default=0.0)
         self._ever_received += self.received
         amounts = {
             "orders_received_per_day": self.received,
@@ -73,9 +75,7 @@ class Books:
             "charging_hours_per_day": self.charging / HOUR,
             "busy_hours_per_day": self.busy / HOUR,
             "robot_hours_per_day": paid / HOUR,
-            # Open orders can only raise it: a rule must not look quick by leaving some for ever.
-            "p95_order_minutes": max((np.quantile(times, 0.95) for times in (finished, ages) if len(times)), default=0)
-            / 60,
+            "p95_order_minutes": p95 / 60,
             "opening_backlog": self._opening_backlog,
             "backlog": len(self.open),
             "unsettled_share": self._never_settles(now, waiting),

@@ -124,9 +124,10 @@ class Fleet:
                     continue
                 self._ask_elsewhere_or_later(robot.node)
             # A robot is spare if another is idle for the next order. Not at the start, before any has come.
-            elif chargers and self._idle and view.now and (amount := chargers.top_up(robot.charge, now)):
-                yield from self._recharge(robot, chargers, amount)
-                continue
+            elif chargers and self._idle and self.books.first_order < math.inf:
+                if amount := chargers.top_up(robot.charge, now):
+                    yield from self._recharge(robot, chargers, amount)
+                    continue
             if robot.bay is not None and robot.node != robot.bay:
                 yield from self._park(robot, robot.bay)
                 continue
