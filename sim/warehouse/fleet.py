@@ -123,16 +123,18 @@ class Fleet:
                     yield from self._trip(robot, queue.fitted(chosen), now)
                     continue
                 self._ask_elsewhere_or_later(robot.node)
-            # A robot is spare if another is idle for the next order. Not at the start, before any has come.
-            elif chargers and self._idle and self.books.first_order < math.inf:
-                if amount := chargers.top_up(robot.charge, now):
-                    yield from self._recharge(robot, chargers, amount)
-                    continue
+            elif chargers and self._can_spare_one() and (amount := chargers.top_up(robot.charge, now)):
+                yield from self._recharge(robot, chargers, amount)
+                continue
             if robot.bay is not None and robot.node != robot.bay:
                 yield from self._park(robot, robot.bay)
                 continue
             self._idle.append((self._env.event(), robot.node))
             yield self._idle[-1][0]
+
+    def _can_spare_one(self) -> bool:
+        """Another robot is idle for the next order. Not at the start, when many may be about to come."""
+        return bool(self._idle) and self.books.first_order < math.inf
 
     def _ask_elsewhere_or_later(self, node: int) -> None:
         """A dispatcher that has nothing for this robot may have for one in another place."""
