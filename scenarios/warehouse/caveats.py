@@ -8,16 +8,13 @@ from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.tasks import Contender
 from policysim.scenarios.study.wording import joined, number
 from policysim.scenarios.warehouse.resolve import KEEPS_UP
-from policysim.sim.metrics import COST
 from policysim.sim.warehouse.metrics import RECEIVED, UNSETTLED
+from policysim.sim.warehouse.orders import RecordedOrders
 
 NOTICEABLE = 0.02  # of the orders
 HEAVY_TRAFFIC = 0.25  # of the time on trips
 LONG_QUEUES = 0.2  # likewise
-ONE_HISTORY = (
-    "Nothing is left to chance, so every run is the same and the intervals have no width. They do not say how other "
-    "days would go."
-)
+ONE_HISTORY = "Every run replays the same orders, so the results do not say how other days would go."
 
 
 def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contender]) -> list[str]:
@@ -25,10 +22,8 @@ def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contend
     for policy, estimates in judged.estimates.items():
         for text in _doubts(case, {name: estimate.mean for name, estimate in estimates.items()}):
             named[text].append(f'"{policy}"')
-    is_certain = case.models["warehouse"].is_certain and not any(
-        estimates[COST.name].half_width for estimates in judged.estimates.values()
-    )
-    return [text.format(joined(policies)) for text, policies in named.items()] + [ONE_HISTORY] * is_certain
+    is_replay = isinstance(case.models["warehouse"].orders, RecordedOrders)
+    return [text.format(joined(policies)) for text, policies in named.items()] + [ONE_HISTORY] * is_replay
 
 
 def _doubts(case: ResolvedCase, mean: dict[str, float]) -> Iterator[str]:

@@ -64,12 +64,10 @@ def _check_export(rows: Rows, source: ReplayedOrders, notes: list[str]) -> None:
         raise InputError(
             f'column {likely_due[0]!r} seems to hold due times. Name it in `due`, or set due = "" to ignore it.'
         )
-    unnamed = [
-        f"`{key}`" for key in ("units", "time", "due", "priority") if key not in rows and getattr(source, key) is None
-    ]
+    unnamed = [key for key in ("units", "time", "due", "priority") if key not in rows and getattr(source, key) is None]
     if unnamed and rows.unused:
         others = ", ".join(rows.unused[:MOST_HEADINGS]) + ", ..." * (len(rows.unused) > MOST_HEADINGS)
-        notes.append(f"No column is named for {joined(unnamed)}. These were not used: {others}.")
+        notes.append(f"No column was read for the orders' {joined(unnamed)}. These were not used: {others}.")
     if (repeated := int(rows.table.duplicated().sum())) > max(len(rows.table) / 3, 10):
         notes.append(
             f"{repeated:,} lines repeat an earlier one, and each is picked. Check that no part was exported twice."

@@ -240,6 +240,7 @@ def test_the_manuals_replay_scenario_serves_every_public_order_and_names_what_it
     assert (16 * table.orders_received_per_day == lines.OrderNumber.nunique()).all()
     assert np.allclose(16 * table.throughput_per_day + table.backlog, lines.OrderNumber.nunique())
     caveats = " ".join(results.record["cases"]["base"]["caveats"])
+    assert "do not say how other days would go" in caveats
     assert "No order times were read" in caveats
     assert "They are assumed: due 30 min" in caveats
 
