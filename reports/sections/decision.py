@@ -32,7 +32,8 @@ def tiles(view: CaseView) -> Tiles:
         if change.difference <= 0:
             label, daily = "Saving", [-change.difference, -change.high, -change.low]
     found = []
-    for period, days in (("day", 1), ("year", view.run["days_per_year"])):
+    has_year = not switching or view.recommendation["saving_per_year"] is not None
+    for period, days in [("day", 1), *[("year", view.run["days_per_year"])] * has_year]:
         mean, low, high = (amount * days for amount in daily)
         value, span = money_range(mean, low, high, view.currency)
         found.append(

@@ -40,8 +40,13 @@ def recommend(judged: Judgement, baseline_origin: str) -> Recommendation:
         return Recommendation("keep", baseline, _keep_sentence(judged), remarks, None, None)
     mean, low, high = judged.differences[chosen][COST.name]
     daily = Interval(-mean, -high, -low)
-    yearly = Interval(*(amount * run.days_per_year for amount in daily))
+    yearly = Interval(*(amount * run.days_per_year for amount in daily)) if _has_a_long_run(judged) else None
     return Recommendation("switch", chosen, _switch_sentence(judged, chosen, daily), remarks, daily, yearly)
+
+
+def _has_a_long_run(judged: Judgement) -> bool:
+    """A baseline that fails outright, as by falling ever further behind, has no yearly cost."""
+    return all(check.met for check in judged.checks[judged.case.baseline] if check.limit.failure)
 
 
 def _switch_sentence(judged: Judgement, chosen: str, saving: Interval) -> str:
@@ -52,7 +57,9 @@ def _switch_sentence(judged: Judgement, chosen: str, saving: Interval) -> str:
     yearly = money(daily.mean * run.days_per_year, run.currency)
     spread = f" ({stated(100 * run.confidence)}% interval {span})" if daily.half_width > 0 else ""
     effect = f"saves {amount} a day" if saves else f"costs {amount} a day more"
-    effect += f"{spread}, or {yearly} a year" + " more" * (not saves)
+    effect += spread + (
+        f", or {yearly} a year" + " more" * (not saves) if _has_a_long_run(judged) else " in these runs"
+    )
     if judged.meets(baseline):
         opening = f'Switch to "{chosen}": against "{baseline}" it {effect}'
     else:

@@ -83,6 +83,8 @@ def test_batching_carries_a_load_that_single_orders_cannot():
     policies = {"single": {"dispatch": "fifo"}, "batched": {"dispatch": "savings"}}
     results = run(policies, robots=1, orders=poisson(90, mean_lines=2), orders_per_trip=4, run={"warmup_days": 0})
     assert [means(results, name)["unsettled_share"] for name in policies] == [1, 0]
+    advice = results.recommendation["base"]
+    assert (advice["policy"], advice["saving_per_year"], "a year" in advice["sentence"]) == ("batched", None, False)
 
 
 def test_own_controllers_that_copy_the_built_in_ones_give_the_same_results(own):
