@@ -94,10 +94,12 @@ def case_from(settings: dict[str, Any], label: str) -> Case:
     _check_requirements(outline.require, _metrics(stages))
     decisions = {name: schema for stage in stages for name, schema in STAGES[stage].decisions.items()}
     usual = {name: outline.policies[baseline].get(name, schema.default) for name, schema in decisions.items()}
-    _policy(
-        outline.policies[baseline], usual, decisions, f"policies.{baseline}"
-    )  # first, so that its faults are its own
-    policies = {name: _policy(given, usual, decisions, f"policies.{name}") for name, given in outline.policies.items()}
+    # The baseline first, so that its faults are blamed on it and not on a policy that follows it.
+    checked = {
+        name: _policy(outline.policies[name], usual, decisions, f"policies.{name}")
+        for name in dict.fromkeys([baseline, *outline.policies])
+    }
+    policies = {name: checked[name] for name in outline.policies}
     return Case(label, outline.name, outline.run, stages, policies, baseline, outline.require)
 
 

@@ -20,7 +20,7 @@ from policysim.sim.streams import Stream
 from policysim.sim.warehouse.fleet import RETHINK_SECONDS
 from policysim.sim.warehouse.model import ANY_FLOOR, WarehouseModel
 from policysim.sim.warehouse.observation import DispatchView
-from policysim.sim.warehouse.orders import Order
+from policysim.sim.warehouse.orders import Order, units_of
 from policysim.sim.warehouse.ways import ways_on
 
 FEATURES = ANY_FLOOR
@@ -87,8 +87,7 @@ def _can_hold(
     orders: list[Order], batched: int, seconds: float, view: DispatchView, options: Savings, model: WarehouseModel
 ) -> bool:
     """Whether all that wait fit one robot with room to spare, and a full batch would still be in time."""
-    units = sum(sum(order.units) for order in orders)
-    if batched < len(orders) or batched == model.orders_per_trip or units == model.units_per_trip:
+    if batched < len(orders) or batched == model.orders_per_trip or units_of(orders) == model.units_per_trip:
         return False
     soon = view.now + RETHINK_SECONDS
     closes = math.inf if model.hours.nonstop else model.hours.shift_at(view.now)[1]

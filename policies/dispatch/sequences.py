@@ -12,7 +12,7 @@ from policysim.sim.schema import BadKey
 from policysim.sim.streams import Stream
 from policysim.sim.warehouse.model import ANY_FLOOR, WarehouseModel
 from policysim.sim.warehouse.observation import DispatchView
-from policysim.sim.warehouse.orders import Order
+from policysim.sim.warehouse.orders import Order, units_of
 
 FEATURES = ANY_FLOOR
 tabulate = has_no_table
@@ -58,7 +58,7 @@ def start(options: InSequence, brief: Brief, plan: Plan, lanes: Lanes, stream: S
         heap = ranking.heap
         chosen = [heapq.heappop(heap)[-1]]
         while len(chosen) < batch and heap:
-            if capacity and sum(sum(order.units) for order in (*chosen, heap[0][-1])) > capacity:
+            if capacity and units_of([*chosen, heap[0][-1]]) > capacity:
                 break
             chosen.append(heapq.heappop(heap)[-1])
         return chosen

@@ -21,9 +21,9 @@ SHADES = LinearSegmentedColormap.from_list("orders", ["#e4e4e4", plotting.SKY, p
 
 
 def sections(view: CaseView) -> list[Section]:
-    maps = view.table("orders_by_weekday")
-    mapped = [name for name in view.drawn() if len(maps) and (maps.policy == name).any()][:MAX_MAPS]
-    charts = [_stock_paths(view), _orders(view), *(_weekday_map(name, maps[maps.policy == name]) for name in mapped)]
+    maps = {name: view.of_policy("orders_by_weekday", name) for name in view.drawn()}
+    mapped = [name for name, orders in maps.items() if len(orders)][:MAX_MAPS]
+    charts = [_stock_paths(view), _orders(view), *(_weekday_map(name, maps[name]) for name in mapped)]
     charts += [_year(view)] if len(view.table("stock_by_week")) else []
     behaviour = Section("How the policies behave", [Charts(charts)])
     return [behaviour, _demand_fit(view)] if len(view.table("demand_candidates")) else [behaviour]

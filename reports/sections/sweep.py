@@ -1,14 +1,13 @@
 """Page one of a sweep: a line for each case."""
 
 import math
-import re
 from collections import Counter, defaultdict
 from importlib import import_module
 
 from policysim.reports.document import Block, Points, Table, Text, Verdict
 from policysim.reports.sections.decision import CAUTIONS, gap_text
 from policysim.reports.view import CaseView, Views
-from policysim.scenarios.study.wording import counted, joined, listed, measure, money, money_range
+from policysim.scenarios.study.wording import counted, joined, key_in_words, listed, measure, money, money_range
 from policysim.scenarios.sweep import case_values
 
 MAX_ROWS = 200
@@ -42,7 +41,7 @@ def _cases(views: Views) -> list[Block]:
     figures = ["Saving per day (interval)", *service, *["Above optimum"] * has_gaps]
     headings = [
         "Case",
-        *(re.sub(r"[._]", " ", key.split(".", 1)[-1]).capitalize() for key in keys),
+        *(key_in_words(key).capitalize() for key in keys),
         "Choose",
         *figures,
     ]

@@ -17,8 +17,7 @@ MAX_CURVES = 4
 def sections(view: CaseView) -> list[Section]:
     if not len(view.table("training")):
         return []
-    curves = view.table("learning_curves")
-    trained = [name for name in view.drawn() if len(curves) and (curves.policy == name).any()][:MAX_CURVES]
+    trained = [name for name in view.drawn() if len(view.of_policy("learning_curves", name))][:MAX_CURVES]
     charts = [_learning_curve(view, name) for name in trained]
     charts += [_while_trading(view)] if len(view.table("cost_over_time")) else []
     note = "Times are for one core. On the first run after installing, they include compiling."
@@ -46,8 +45,7 @@ def _table(view: CaseView) -> Table:
 
 def _learning_curve(view: CaseView, name: str) -> Chart:
     def draw(figure: Figure) -> None:
-        axes, curves, look = figure.subplots(), view.table("learning_curves"), plotting.styles(view)[name]
-        curve = curves[curves.policy == name]
+        axes, curve, look = figure.subplots(), view.of_policy("learning_curves", name), plotting.styles(view)[name]
         axes.plot(curve.simulated_days, curve.cost, color=look["color"], marker=look["marker"], markersize=4)
         _keep_in_proportion(axes, curve.cost.min())
         axes.set_xlim(left=0 - 0.03 * curve.simulated_days.max())

@@ -17,6 +17,11 @@ def bad_cell(cells: pd.Series, wrong: pd.Series, problem: str) -> InputError:
     return InputError(f"row {row}, column {cells.name!r}: {cells[row][:40]!r} {problem}")
 
 
+def refuse_blanks(cells: pd.Series, mend: str = "Fill it in") -> None:
+    if (blank := cells == "").any():
+        raise bad_cell(cells, blank, f"is blank. {mend}, or remove the row.")
+
+
 def read_numbers(cells: pd.Series, decimal: str | None, separator: str | None) -> pd.Series:
     """NaN where a cell is blank or says so."""
     known = cells[~cells.str.lower().isin(UNKNOWN)]

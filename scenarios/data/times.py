@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from policysim.scenarios.data.dates import SERIAL, read_dates
-from policysim.scenarios.data.numbers import bad_cell
+from policysim.scenarios.data.numbers import bad_cell, refuse_blanks
 
 CLOCK = (
     r"^(?P<hour>\d{1,2}):(?P<minute>\d{2})(?::(?P<second>\d{2}(?:[.,]\d+)?))?"
@@ -22,8 +22,7 @@ class Moments:
 
 def read_moments(cells: pd.Series, date_format: str | None) -> Moments:
     """As written: a time zone is dropped. A date without a time, among others with one, is midnight."""
-    if (cells == "").any():
-        raise bad_cell(cells, cells == "", "is blank. Fill it in, or remove the row.")
+    refuse_blanks(cells)
     days = cells.str.replace(r"(?:^|[Tt\s,]+)\d{1,2}:\d{2}.*$", "", regex=True)
     written = cells.str.replace(r"^.*?(\d{1,2}:\d{2}.*)?$", r"\1", regex=True)
     seconds = _seconds(written)

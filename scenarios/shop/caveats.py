@@ -1,13 +1,12 @@
 """Signs that the measured days do not stand for the long run, or that a policy did not run as written."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 
 from policysim.scenarios.study.cases import ResolvedCase
 from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.wording import joined, number, percent
+from policysim.scenarios.study.wording import naming, number, percent
 from policysim.sim.clock import DAYS_IN_YEAR
 from policysim.sim.metrics import COST
 from policysim.sim.shop.model import UNLIMITED, ShopModel
@@ -25,11 +24,8 @@ def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contend
     model: ShopModel = case.models["shop"]
     if model.backorders and model.spare_supply <= 0 and model.demand.variances.any():
         return ["The capacity cannot keep up with demand, so backorders and cost grow without end under any policy."]
-    named = defaultdict(list)
-    for policy, contender in contenders.items():
-        for text in _doubts(case, judged, contender):
-            named[text].append(f'"{policy}"')
-    return [PART_YEAR] * is_part_year(case) + [text.format(joined(policies)) for text, policies in named.items()]
+    doubts = {policy: _doubts(case, judged, contender) for policy, contender in contenders.items()}
+    return [PART_YEAR] * is_part_year(case) + naming(doubts)
 
 
 def is_part_year(case: ResolvedCase) -> bool:

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from policysim.scenarios.study.events import check_count
 from policysim.scenarios.study.tasks import Contender
 from policysim.sim.clock import DELIVERY_HOUR, EVENING_HOUR, OPENING_HOUR, WEEKDAYS, weekday_of
-from policysim.sim.errors import InputError
 from policysim.sim.shop.diary import Diary
 from policysim.sim.streams import Streams
 
-MAX_EVENTS = 2_000_000
 COLUMNS = ["day", "weekday", "time", "event", "units", "on_hand", "on_order", "backorders", "detail"]
 
 Event = tuple[int, float, str, int, int, int, str]  # day, hour, event, units, net stock, on order, detail
@@ -19,9 +18,7 @@ Event = tuple[int, float, str, int, int, int, str]  # day, hour, event, units, n
 
 def trace(contender: Contender, replication: int, days: int) -> pd.DataFrame:
     """The engine draws each day's total. Its customers, who want a unit each, are given times on another stream."""
-    events = days * (contender.models["shop"].demand.means.mean() + 3)
-    if events > MAX_EVENTS:
-        raise InputError(f"that is about {events:,.0f} events, and the limit is {MAX_EVENTS:,}. Trace fewer --days.")
+    check_count(days * (contender.models["shop"].demand.means.mean() + 3))
     rows = [
         (day, WEEKDAYS[weekday_of(day)], _clock(hour), event, units, max(net, 0), on_order, max(-net, 0), detail)
         for day, hour, event, units, net, on_order, detail in _events(contender, replication, days)

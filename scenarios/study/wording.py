@@ -1,7 +1,9 @@
 """Numbers and lists as they are written in messages, the recommendation and the reports."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 from policysim.sim.metrics import Metric
 
@@ -99,3 +101,17 @@ def listed(noun: str, values: Sequence[object]) -> str:
 
 def joined(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def naming(doubts: Mapping[str, Iterable[str]]) -> list[str]:
+    """Each doubt once, with the policies that it concerns in its gap."""
+    policies = defaultdict(list)
+    for policy, texts in doubts.items():
+        for text in texts:
+            policies[text].append(f'"{policy}"')
+    return [text.format(joined(names)) for text, names in policies.items()]
+
+
+def key_in_words(dotted: str) -> str:
+    """Without the name of its table."""
+    return re.sub(r"[._]", " ", dotted.split(".", 1)[-1])

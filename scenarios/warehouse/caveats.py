@@ -1,12 +1,11 @@
 """Signs that a warehouse's measured days do not stand for the long run."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from policysim.scenarios.study.cases import ResolvedCase
 from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.wording import joined, number
+from policysim.scenarios.study.wording import naming, number
 from policysim.scenarios.warehouse.resolve import KEEPS_UP
 from policysim.sim.warehouse.metrics import RECEIVED, UNSETTLED
 from policysim.sim.warehouse.orders import RecordedOrders
@@ -18,12 +17,12 @@ ONE_HISTORY = "Every run replays the same orders, so the results do not say how 
 
 
 def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contender]) -> list[str]:
-    named = defaultdict(list)
-    for policy, estimates in judged.estimates.items():
-        for text in _doubts(case, {name: estimate.mean for name, estimate in estimates.items()}):
-            named[text].append(f'"{policy}"')
+    doubts = {
+        policy: _doubts(case, {name: estimate.mean for name, estimate in estimates.items()})
+        for policy, estimates in judged.estimates.items()
+    }
     is_replay = isinstance(case.models["warehouse"].orders, RecordedOrders)
-    return [text.format(joined(policies)) for text, policies in named.items()] + [ONE_HISTORY] * is_replay
+    return naming(doubts) + [ONE_HISTORY] * is_replay
 
 
 def _doubts(case: ResolvedCase, mean: dict[str, float]) -> Iterator[str]:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from policysim.scenarios.data.numbers import bad_cell, read_numbers
+from policysim.scenarios.data.numbers import bad_cell, read_numbers, refuse_blanks
 from policysim.scenarios.data.tables import plain, read_columns
 from policysim.scenarios.study.wording import counted, listed
 from policysim.scenarios.warehouse.places import folded
@@ -32,8 +32,7 @@ def edge_links(content: bytes, layout: EdgeLayout, notes: list[str]) -> Links:
     if not 0 < len(rows) <= MAX_LINKS:
         raise InputError(f"it has {len(rows):,} links, and a floor needs 1 to {MAX_LINKS:,}.")
     for end in ("from", "to"):
-        if (rows[end] == "").any():
-            raise bad_cell(rows[end], rows[end] == "", "is blank. Name the place, or remove the row.")
+        refuse_blanks(rows[end], "Name the place")
     names = _names(pd.concat([rows["from"], rows["to"]]))
     tails, heads = (pd.Index(names).get_indexer(rows[end]) for end in ("from", "to"))
     length, direction = (_optional(rows, name) for name in OPTIONAL)

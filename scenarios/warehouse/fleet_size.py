@@ -1,7 +1,6 @@
 """For a sweep over the number of robots: the smallest fleet that meets the requirements, and the cheapest."""
 
 import math
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ from policysim.scenarios.study import statistics
 from policysim.scenarios.study.cases import Study
 from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.recommendation import recommend
-from policysim.scenarios.study.wording import counted, money, money_range, stated
+from policysim.scenarios.study.wording import counted, key_in_words, money, money_range, stated
 from policysim.scenarios.sweep import case_values
 from policysim.sim.metrics import COST
 
@@ -100,13 +99,9 @@ def conclude(study: Study, judged: list[Judgement]) -> dict[str, Any]:
     """Each combination of the other swept values is sized apart."""
     keys, groups = list(study.scenario.settings["sweep"]), defaultdict(list)
     for values, resolved, judgement in zip(case_values(study.scenario.settings), study.cases, judged, strict=True):
-        pairs = (
-            (re.sub("[._]", " ", key.split(".", 1)[-1]), value)
-            for key, value in zip(keys, values, strict=True)
-            if key != KEY
-        )
+        others = [f"{key_in_words(key)} = {value}" for key, value in zip(keys, values, strict=True) if key != KEY]
         model = resolved.models["warehouse"]
-        groups[", ".join(map(" = ".join, pairs))].append((model.robots, len(model.chargers), judgement))
+        groups[", ".join(others)].append((model.robots, len(model.chargers), judgement))
     sizings = {others: Sizing(cases) for others, cases in groups.items()}
     aim = "meets the requirements" if study.cases[0].limits else "keeps up with the orders"
     first = next(iter(sizings.values()))

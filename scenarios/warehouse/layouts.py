@@ -13,10 +13,9 @@ from policysim.scenarios.warehouse.places import Places
 from policysim.sim.arrays import Array, Ints
 from policysim.sim.errors import InputError
 from policysim.sim.warehouse.floor import Floor, Links
-from policysim.sim.warehouse.layout_keys import MAX_PLACES, AisleLayout, EdgeLayout, GridLayout
+from policysim.sim.warehouse.layout_keys import MAX_PLACES, AisleLayout, AnyLayout, GridLayout
 from policysim.sim.warehouse.ways import reachable, ways_on
 
-AnyLayout = AisleLayout | EdgeLayout | GridLayout
 SAMPLED_PLACES = 200
 
 
@@ -85,12 +84,8 @@ def floor_plan(layout: AnyLayout, spacing: float, inputs: Inputs) -> FloorPlan:
 
 
 def _nodes(places: Places, key: str, names: list[str]) -> tuple[int, ...]:
-    nodes = []
-    for name in names:
-        if (node := places.find(name)) is None:
-            raise InputError(f"warehouse.layout.{key}: {name!r} {places.unknown(name)}")
-        nodes.append(node)
-    return tuple(nodes)
+    with prefixed(f"warehouse.layout.{key}"):
+        return tuple(map(places.node, names))
 
 
 def _most_central(floor: Floor) -> int:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from policysim.scenarios.data.numbers import bad_cell, read_numbers
+from policysim.scenarios.data.numbers import bad_cell, read_numbers, refuse_blanks
 from policysim.scenarios.data.tables import plain, read_columns, rows_where
 from policysim.scenarios.study.wording import counted, number
 from policysim.scenarios.warehouse.layouts import FloorPlan
@@ -49,8 +49,7 @@ class Rows:
         return self.table[self.headings[key]]
 
     def filled(self, key: str) -> pd.Series:
-        if (blank := self[key] == "").any():
-            raise bad_cell(self[key], blank, "is blank. Fill it in, or remove the row.")
+        refuse_blanks(self[key])
         return self[key]
 
     def numbers(self, cells: pd.Series) -> pd.Series:

@@ -3,6 +3,7 @@
 from functools import cached_property
 from unicodedata import normalize
 
+from policysim.sim.errors import InputError
 from policysim.sim.schema import suggestion
 from policysim.sim.warehouse.floor import Floor
 
@@ -28,6 +29,11 @@ class Places:
             if (node := self._by_folded_name.get(folded(spelling))) is not None:
                 return node
         return None
+
+    def node(self, name: str) -> int:
+        if (node := self.find(name)) is None:
+            raise InputError(f"{name!r} {self.unknown(name)}")
+        return node
 
     def unknown(self, name: str) -> str:
         names = self.floor.names

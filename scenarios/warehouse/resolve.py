@@ -106,6 +106,6 @@ def _check_loads(orders: RecordedOrders, capacity: int | None) -> None:
 def _check_battery(model: WarehouseModel, battery: Battery) -> None:
     """With the trip for one line at the farthest place. Longer ones can only be found by running."""
     ways, site = ways_on(model.site.floor), model.site
-    farthest = int(site.goals[np.min([ways.to(end)[site.goals] for end in site.stations], axis=0).argmax()])
+    farthest = int(site.goals[ways.to_nearest(site.stations)[site.goals].argmax()])
     station = ways.nearest(farthest, site.stations)
     Chargers(model, battery).lasts(0.0, ways.along(station, [farthest, station]) / model.speed + model.pick_seconds)

@@ -17,13 +17,13 @@ from policysim.scenarios.stages import STAGES
 from policysim.scenarios.study.cases import assignment_of
 from policysim.scenarios.study.inputs import Inputs
 from policysim.scenarios.validation import validated
-from policysim.scenarios.warehouse.layouts import AnyLayout, read_links
+from policysim.scenarios.warehouse.layouts import read_links
 from policysim.scenarios.warehouse.places import Places
 from policysim.sim.errors import InputError
 from policysim.sim.lanes import Lanes
 from policysim.sim.streams import Streams
 from policysim.sim.warehouse.floor import Floor
-from policysim.sim.warehouse.layout_keys import EdgeLayout, GridLayout
+from policysim.sim.warehouse.layout_keys import AnyLayout, EdgeLayout, GridLayout
 from policysim.sim.warehouse.model import Site
 from policysim.sim.warehouse.observation import RoutingView
 from policysim.sim.warehouse.order_keys import MAX_LINES
@@ -55,7 +55,7 @@ def route(
     keys, inputs = _layout(layout, changes)
     floor = Floor.of(read_links(keys, inputs, notes))
     places = Places(floor)
-    first, last, *listed = (_node(places, name) for name in (start, goal, *via))
+    first, last, *listed = (places.node(str(name)) for name in (start, goal, *via))
     stops = [stop for stop in dict.fromkeys(listed) if stop not in (first, last)]
     if len(stops) > MAX_LINES:
         raise InputError(f"there are {len(stops):,} stops, and the limit is {MAX_LINES}.")
@@ -95,12 +95,6 @@ def _layout(source: str | Path | Scenario, changes: Mapping[str, Any]) -> tuple[
     if "warehouse" not in scenario.cases[0].stages:
         raise InputError(f"{scenario.source or 'the scenario'} has no [warehouse] table.")
     return scenario.cases[0].stages["warehouse"].layout, Inputs(scenario.folder)  # type: ignore[attr-defined]
-
-
-def _node(places: Places, name: str) -> int:
-    if (node := places.find(str(name))) is None:
-        raise InputError(f"{name!r} {places.unknown(str(name))}")
-    return node
 
 
 def _check_reach(floor: Floor, first: int, stops: list[int], last: int) -> None:

@@ -29,8 +29,7 @@ def by_rule(rule: str, products: int, plan: FloorPlan) -> Slots:
     plan.require_reach(plan.storage, "Add the missing links, or list the places that hold products in `storage`.")
     if rule == "random":
         return Slots(plan.storage, products, shuffled=True)
-    ways = ways_on(plan.floor)
-    metres = np.min([ways.to(station)[plan.storage] for station in plan.stations], axis=0)
+    metres = ways_on(plan.floor).to_nearest(plan.stations)[plan.storage]
     nearest_first = plan.storage[np.argsort(metres, kind="stable")]
     return Slots(nearest_first[np.arange(products) * min(len(nearest_first), products) // products], products)
 

@@ -5,17 +5,16 @@ from itertools import groupby
 
 import pandas as pd
 
+from policysim.scenarios.study.events import check_count
 from policysim.scenarios.study.tasks import Contender
 from policysim.scenarios.study.wording import counted, number
 from policysim.scenarios.warehouse.activities import activities
-from policysim.sim.errors import InputError
 from policysim.sim.streams import Streams
 from policysim.sim.warehouse.fleet import Errand
 from policysim.sim.warehouse.hours import DAY, INSTANT, clock_text, time_of_day
 from policysim.sim.warehouse.model import WarehouseModel
 from policysim.sim.warehouse.orders import Draws
 
-MAX_EVENTS = 2_000_000
 COLUMNS = ["day", "time", "robot", "event", "place", "orders", "detail"]
 WORDS = {
     "traffic": "waits for traffic",
@@ -30,13 +29,12 @@ Event = tuple[float, str, str, str, str, str]
 
 def trace(contender: Contender, replication: int, days: int) -> pd.DataFrame:
     model: WarehouseModel = contender.models["warehouse"]
-    if (count := days * (2 * model.orders.lines_per_day + 4 * model.orders.per_day)) > MAX_EVENTS:
-        raise InputError(f"that is about {count:,.0f} events, and the limit is {MAX_EVENTS:,}. Trace fewer --days.")
+    check_count(days * (2 * model.orders.lines_per_day + 4 * model.orders.per_day))
     errands: list[Errand] = []
     with contender.world(range(replication, replication + 1)) as world:
         world.stages["warehouse"].watchers.append(errands.append)
         world.run(days)
-    events = list(_orders(model, Draws(Streams(contender.seed), replication, int(model.items[0])), days))
+    events = list(_orders(model, model.draws(Streams(contender.seed), replication), days))
     events += [
         event for errand in errands for event in _events(errand, model) if event[0] < model.hours.day_start(days)
     ]

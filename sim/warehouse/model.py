@@ -6,6 +6,7 @@ import numpy as np
 
 from policysim.sim.arrays import Ints
 from policysim.sim.lanes import id_of
+from policysim.sim.streams import Streams
 from policysim.sim.warehouse.floor import Floor
 from policysim.sim.warehouse.hours import HOUR, WorkingHours
 from policysim.sim.warehouse.orders import Draws, GeneratedOrders, RecordedOrders
@@ -88,6 +89,9 @@ class WarehouseModel:
         if not isinstance(orders, RecordedOrders) or orders.arrived is None or self.slots.shuffled:
             return False
         return orders.timing.rush_share in (0, 1)
+
+    def draws(self, streams: Streams, replication: int) -> Draws:
+        return Draws(streams, replication, int(self.items[0]))
 
     def lanes_per_task(self, days: int) -> int:
         return max(int(LINES_PER_TASK / (days * (self.orders.lines_per_day + 100))), 1)

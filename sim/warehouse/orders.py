@@ -1,15 +1,15 @@
 """Orders, and where they come from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
-from typing import Protocol
 
 import numpy as np
 
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.lanes import Lanes
-from policysim.sim.streams import Stream, Streams
+from policysim.sim.streams import Streams
 from policysim.sim.warehouse.hours import DAY, WorkingHours
 
 
@@ -40,6 +40,10 @@ class Order:
         yield from filter(None, [part])
 
 
+def units_of(orders: Iterable[Order]) -> int:
+    return sum(sum(order.units) for order in orders)
+
+
 @dataclass(frozen=True)
 class DayOfOrders:
     """In order of arrival. The lines of order k are `first[k]` up to `first[k + 1]`."""
@@ -65,16 +69,8 @@ class Draws:
     def __init__(self, streams: Streams, replication: int, item: int) -> None:
         self._streams, self._lanes = streams, Lanes(np.array([replication]), np.array([item]))
 
-    def stream(self, name: str) -> Stream:
-        return self._streams.open(name, self._lanes)
-
     def __call__(self, name: str, day: int, count: int) -> Floats:
-        return self.stream(name).uniforms(day, count)[:, 0]
-
-
-class OrderSource(Protocol):
-    def on(self, day: int, draws: Draws) -> DayOfOrders:
-        """Day 0 is the first."""
+        return self._streams.open(name, self._lanes).uniforms(day, count)[:, 0]
 
 
 @dataclass(frozen=True)
@@ -159,6 +155,11 @@ class RecordedOrders:
     def lines_per_day(self) -> float:
         return len(self.products) / self.span_days
 
+    @cached_property
+    def _rush_priority(self) -> float:
+        """The highest, unless all are alike."""
+        return self.priority.max() if self.priority is not None and np.ptp(self.priority) else np.inf
+
     def name_of(self, number: int) -> str:
         return self.names[number]
 
@@ -173,7 +174,7 @@ class RecordedOrders:
             rush = priority > 0
         else:
             priority = self.priority[numbers]
-            rush = (priority == self.priority.max()) & (priority > self.priority.min())
+            rush = priority == self._rush_priority
         due = self.timing.due(arrived, rush)
         if self.due is not None:
             due = np.where(np.isnan(self.due[numbers]), due, np.maximum(self.due[numbers], arrived))

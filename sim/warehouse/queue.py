@@ -2,7 +2,7 @@
 
 from policysim.sim.warehouse.books import Books
 from policysim.sim.warehouse.observation import DispatchView
-from policysim.sim.warehouse.orders import Order
+from policysim.sim.warehouse.orders import Order, units_of
 
 
 class OrderQueue:
@@ -37,7 +37,7 @@ class OrderQueue:
     def fitted(self, chosen: list[Order]) -> list[Order]:
         """As many, from the first, as one robot can carry."""
         count = min(len(chosen), self._most_orders)
-        while self._most_units and sum(sum(order.units) for order in chosen[:count]) > self._most_units:
+        while self._most_units and units_of(chosen[:count]) > self._most_units:
             count -= 1
         if count == len(chosen):
             return chosen

@@ -12,7 +12,7 @@ from policysim.sim.streams import Streams
 from policysim.sim.warehouse.fleet import Errand, Fleet, Process
 from policysim.sim.warehouse.hours import DAY
 from policysim.sim.warehouse.model import WarehouseModel
-from policysim.sim.warehouse.orders import Draws, OrderSource
+from policysim.sim.warehouse.orders import Draws
 
 
 class Warehouse:
@@ -54,16 +54,15 @@ def standalone_warehouse(
 ) -> Warehouse:
     warehouse = Warehouse(env, model, decisions, ledger)
     for lane, fleet in enumerate(warehouse.fleets):
-        draws = Draws(streams, ledger.lanes.replication_of(lane), int(model.items[0]))
-        env.process(_arrivals(fleet, model.orders, model, draws))
+        env.process(_arrivals(fleet, model, model.draws(streams, ledger.lanes.replication_of(lane))))
     return warehouse
 
 
-def _arrivals(fleet: Fleet, source: OrderSource, model: WarehouseModel, draws: Draws) -> Process:
+def _arrivals(fleet: Fleet, model: WarehouseModel, draws: Draws) -> Process:
     slots = model.slots.drawn(draws)
     for day in count(round((fleet.now - model.hours.day_start(0)) / DAY)):
         latest = None
-        for order in source.on(day, draws).placed(slots):
+        for order in model.orders.on(day, draws).placed(slots):
             if order.arrived != latest:  # orders of the same instant reach the dispatcher together
                 if latest is not None:
                     fleet.call_robot()

@@ -58,6 +58,9 @@ class Ways:
         """From every named place; infinite where there is no way."""
         return self._spread(goal)[1][: len(self.floor.names)]
 
+    def to_nearest(self, goals: Sequence[int]) -> Floats:
+        return np.min([self.to(goal) for goal in goals], axis=0)
+
     def among(self, goals: list[int], starts: list[int]) -> Floats:
         """By (goal, start), in single precision."""
         self.ensure(goals)
