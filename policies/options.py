@@ -20,6 +20,7 @@ class Options(Table):
     """`module` names the file that implements the controller, so that reading a scenario does not load it."""
 
     module: ClassVar[str]
+    is_oracle: ClassVar[bool] = False  # it sees what no real controller can, so it is only a bound
     kind: str
 
 

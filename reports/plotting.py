@@ -16,6 +16,7 @@ from policysim.sim.metrics import Metric
 WIDTH = 3.9  # inches
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555"
+COLORS = (GREY, BLUE, ORANGE, GREEN, PINK, SKY)
 MARKERS = "so^Dv*"
 DASHES = ("--", "-", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
 STYLE: Any = {
@@ -54,7 +55,7 @@ def chart(title: str, caption: str, draw: Callable[[Figure], None], height: floa
 def styles(view: CaseView) -> dict[str, dict[str, Any]]:
     """The same colour, marker and dashes for a policy in every chart. The baseline is grey."""
     names = sorted(view.drawn(), key=lambda name: (name != view.baseline, name != view.chosen))
-    looks = zip(names, (GREY, BLUE, ORANGE, GREEN, PINK, SKY), MARKERS, DASHES, strict=False)
+    looks = zip(names, COLORS, MARKERS, DASHES, strict=False)
     by_name = {name: {"color": color, "marker": marker, "linestyle": dashes} for name, color, marker, dashes in looks}
     return {name: by_name[name] for name in view.drawn()}
 

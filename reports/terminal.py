@@ -24,8 +24,9 @@ def summary(findings: Findings) -> RenderableType:
     view = views.cases[0]
     if len(views.cases) == 1:
         subtitle = decision.subtitle(view)
-        blocks: list[Block] = [decision.verdict(view), decision.scoreboard(view), Facts(decision.descriptions(view))]
-        blocks += decision.cautions(view)
+        blocks: list[Block] = [decision.verdict(view), decision.scoreboard(view)]
+        blocks += [Text(view.cost_note)] if view.cost_note else []
+        blocks += [Facts(decision.descriptions(view)), *decision.cautions(view)]
     else:
         subtitle, blocks = sweep.subtitle(views), sweep.overview(views)
     heading = [RichText(findings.record["name"], "bold"), RichText(subtitle, "dim")]
@@ -40,11 +41,18 @@ def preview(study: Study) -> RenderableType:
     pairs = [
         *([("Cases", f"{count:,}; the first is {case.label}")] if count > 1 else []),
         ("Policies", ", ".join(name + " (baseline)" * (name == case.baseline) for name in case.policies)),
-        ("Runs", f"{case.run.replications:,} of {days}, after {warmup} of warm-up"),
+        ("Runs", f"{case.run.replications:,} of {days}" + f", after {warmup} of warm-up" * (case.span == "year")),
         *(pair for stage in stages for pair in stage.assumptions.items()),
         *(("Note", note) for stage in stages for note in stage.data_notes + stage.caveats),
     ]
     return Group(RichText(f"{study.scenario.source} is valid.", "bold green"), _pairs(pairs))
+
+
+def fitted(facts: dict[str, str], caveats: list[str], notes: list[str]) -> RenderableType:
+    cautions = [Points(title, items) for title, items in zip(decision.CAUTIONS.values(), (caveats, notes), strict=True)]
+    return Group(
+        _pairs(list(facts.items())), *(part for block in cautions if block.items for part in ("", *_shown(block)))
+    )
 
 
 def aligned(table: pd.DataFrame) -> Iterator[str]:

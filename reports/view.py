@@ -1,5 +1,6 @@
 """The findings of one case, arranged for looking things up."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -38,8 +39,18 @@ class CaseView:
         self.currency: str = self.run["currency"]
         self.level = f"{wording.stated(100 * self.run['confidence'])}%"
         self.service = [metric for metric in self.metrics.values() if metric.role == "service"]
-        self.headline = [metric for metric in self.metrics.values() if metric.role == "headline"]
         self.chosen: str | None = self.recommendation["policy"]
+        self.span = self.record.get("span", {"name": "year", "days": self.run["days_per_year"]})
+        self.cost_note: str = self.record.get("cost_note", "")
+
+    @cached_property
+    def headline(self) -> list[Metric]:
+        """Those that apply to this case."""
+        metrics = self.metrics.values()
+        return [each for each in metrics if each.role == "headline" and (self.baseline, each.name) in self.estimates]
+
+    def is_oracle(self, policy: str) -> bool:
+        return policy in self.record.get("oracles", [])
 
     def table(self, name: str) -> pd.DataFrame:
         """This case's rows; empty if there are none."""
@@ -77,11 +88,14 @@ class CaseView:
         return {row.policy for row in self.table("requirements").itertuples() if not row.met}
 
     def mean(self, policy: str, metric: str = COST.name) -> float:
-        return self.estimates[policy, metric].mean
+        return self.estimates[policy, metric].mean if (policy, metric) in self.estimates else math.nan
 
     def drawn(self, most: int = MAX_DRAWN) -> list[str]:
-        """The baseline, the recommended policy and the cheapest others, in the scenario's order."""
-        ranked = sorted(self.policies, key=lambda name: (name not in (self.baseline, self.chosen), self.mean(name)))
+        """The baseline, the recommended policy, the cheapest others and then any oracle, in the scenario's order."""
+        ranked = sorted(
+            self.policies,
+            key=lambda name: (name not in (self.baseline, self.chosen), self.is_oracle(name), self.mean(name)),
+        )
         return [name for name in self.policies if name in ranked[:most]]
 
     def left_out(self, most: int = MAX_DRAWN) -> str:

@@ -71,6 +71,19 @@ class Case:
     def metrics(self) -> dict[str, Metric]:
         return _metrics(self.stages)
 
+    @property
+    def span(self) -> str:
+        return STAGES[next(iter(self.stages))].span
+
+    @property
+    def span_days(self) -> float:
+        """A season's are known once the case is resolved."""
+        return self.run.days_per_year if self.span == "year" else self.run.days or 0
+
+    @property
+    def oracles(self) -> list[str]:
+        return [name for name, policy in self.policies.items() if any(each.is_oracle for each in policy.values())]
+
 
 def case_from(settings: dict[str, Any], label: str) -> Case:
     known = [*Outline.model_fields, *STAGES, "sweep"]
@@ -100,7 +113,10 @@ def case_from(settings: dict[str, Any], label: str) -> Case:
         for name in dict.fromkeys([baseline, *outline.policies])
     }
     policies = {name: checked[name] for name in outline.policies}
-    return Case(label, outline.name, outline.run, stages, policies, baseline, outline.require)
+    case = Case(label, outline.name, outline.run, stages, policies, baseline, outline.require)
+    if baseline in case.oracles:
+        raise InputError(f"baseline: {baseline!r} knows what no real policy can, so it is only a bound. Name another.")
+    return case
 
 
 def _metrics(stages: dict[str, Table]) -> dict[str, Metric]:
@@ -109,7 +125,7 @@ def _metrics(stages: dict[str, Table]) -> dict[str, Metric]:
 
 
 def _check_requirements(require: dict[str, Requirement], metrics: dict[str, Metric]) -> None:
-    allowed = [name for name, metric in metrics.items() if metric.per_replication]
+    allowed = [name for name, metric in metrics.items() if metric.per_replication and not metric.optional]
     for name, requirement in require.items():
         if name not in allowed:
             raise InputError(f"require.{name}: this is not a metric that can be required. {suggestion(name, allowed)}")

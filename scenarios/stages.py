@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
+from policysim.policies.assortment import options as assortment
 from policysim.policies.dispatch import options as dispatch
 from policysim.policies.options import Options, UserOptions
 from policysim.policies.ordering import options as ordering
 from policysim.policies.routing import options as routing
 from policysim.sim.metrics import Metric
 from policysim.sim.schema import Table
+from policysim.sim.season import metrics as season_metrics
+from policysim.sim.season.parameters import SeasonParameters
 from policysim.sim.shop import metrics as shop_metrics
 from policysim.sim.shop.parameters import ShopParameters
 from policysim.sim.warehouse import metrics as warehouse_metrics
@@ -31,6 +34,7 @@ class StageSchema:
     metrics: tuple[Metric, ...]
     package: str  # with the modules `resolve`, `caveats`, `evidence`, `bounds` and `trace`
     conclusions: Mapping[str, str] = field(default_factory=dict)  # by swept key, the module that draws one
+    span: str = "year"  # what savings are added up over: a year of steady running, or a run that is whole in itself
 
     def part(self, name: str) -> Any:
         """Imported late, because these need the numeric libraries."""
@@ -53,5 +57,12 @@ STAGES = {
         warehouse_metrics.METRICS,
         "policysim.scenarios.warehouse",
         conclusions={"warehouse.robots": "fleet_size"},
+    ),
+    "season": StageSchema(
+        SeasonParameters,
+        {"assortment": DecisionSchema(assortment.KINDS, assortment.UserAssortment)},
+        season_metrics.METRICS,
+        "policysim.scenarios.season",
+        span="season",
     ),
 }

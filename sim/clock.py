@@ -21,11 +21,16 @@ class Phase(IntEnum):
     RECEIVE = 2
     SELL = 3
     DISCARD = 4
-    ORDER = 5
+    RELEASE = 5
+    ORDER = 6
 
 
 def time_of(day: int, hour: float) -> float:
     return day * HOURS_PER_DAY + hour
+
+
+def time_text(hour: float) -> str:
+    return "{:02}:{:02}".format(*divmod(int(hour * 60), 60))
 
 
 def weekday_of(day: int) -> int:

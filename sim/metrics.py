@@ -20,6 +20,7 @@ class Metric:
     level: float = 0.0
     role: Literal["component", "service", "headline", "part"] | None = None  # a part serves a ratio, and is not shown
     empty: float | None = 1.0  # a ratio whose denominator is 0; None if it has no meaning
+    optional: bool = False  # NaN where it does not apply, and then left out of the summary
 
     @property
     def per_replication(self) -> bool:

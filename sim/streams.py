@@ -4,6 +4,7 @@ A draw is a pure function of (seed, purpose, stream, replication, item, time, dr
 is folded in with the SplitMix64 output function (Steele, Lea and Flood, 2014).
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -16,6 +17,10 @@ from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.lanes import Lanes, id_of
 
 GUIDE_ENTRIES = 1 << 22  # over all the tables of one sampler
+# Marsaglia and Tsang's ziggurat (2000) covers the normal curve with layers of equal area.
+LAYERS, LAYER_AREA, TAIL_START = 256, 0.00492867323399, 3.6541528853610088
+BATCH = 1024
+SCALING_DRAW = 1 << 30  # a draw number that no run of rejections reaches
 
 
 class Purpose(IntEnum):
@@ -49,6 +54,27 @@ class Stream:
     def uniforms(self, time: int, count: int) -> Floats:
         """Draws 0 to count - 1, shaped (draw, lane)."""
         return _uniform(self.keys, time, 0, count)
+
+    def gamma(self, time: int, shapes: Floats) -> Floats:
+        """A Gamma draw of rate 1 per lane, shaped like `shapes`."""
+        flat = shapes.reshape(-1)
+        draws = _gammas(self.keys, time, flat, LAYER_WIDTHS)
+        if flat.min() < 1:
+            small = np.flatnonzero(flat < 1)
+            with np.errstate(divide="ignore"):  # a shape of 0 gives 0
+                draws[small] *= np.exp(np.log(self.at(small).uniform(time, SCALING_DRAW)) / flat[small])
+        return draws.reshape(shapes.shape)
+
+    def poisson(self, time: int, means: Floats) -> Ints:
+        return _poissons(self.keys, time, means.reshape(-1)).reshape(means.shape)
+
+    def by_item(self, items: Ints) -> "Stream":
+        """A stream for each of these items within each lane, shaped (lane, item) and flattened."""
+        return Stream(_item_keys(self.keys, items.astype(np.uint64)))
+
+    def at(self, lanes: Ints) -> "Stream":
+        """Only these lanes, which draw what they would in the whole."""
+        return Stream(self.keys.take(lanes.reshape(-1)))
 
 
 class TableSampler:
@@ -87,6 +113,17 @@ def _cdf_steps(table: Floats) -> Array:
     return steps
 
 
+def _layer_widths() -> Floats:
+    widths = [LAYER_AREA / math.exp(-(TAIL_START**2) / 2), TAIL_START]
+    while len(widths) < LAYERS:
+        widths.append(math.sqrt(-2 * math.log(LAYER_AREA / widths[-1] + math.exp(-(widths[-1] ** 2) / 2))))
+    return np.array([*widths, 0.0])
+
+
+LAYER_WIDTHS = _layer_widths()
+LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(256)])
+
+
 @njit(cache=True, inline="always")
 def _mix(bits: Any) -> Any:
     bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
@@ -110,12 +147,22 @@ def _lane_keys(address: Array, replications: Array, items: Array) -> Array:
     key = uint64(0)
     for part in address:
         key = _fold(key, part)
-    keys = np.empty(replications.size * items.size, np.uint64)
-    for row in range(replications.size):
-        replication_key = _fold(key, replications[row])
+    return _item_keys(_item_keys(np.full(1, key), replications), items)
+
+
+@njit(cache=True)
+def _item_keys(parents: Array, items: Array) -> Array:
+    keys = np.empty(parents.size * items.size, np.uint64)
+    for row in range(parents.size):
         for column in range(items.size):
-            keys[row * items.size + column] = _fold(replication_key, items[column])
+            keys[row * items.size + column] = _fold(parents[row], items[column])
     return keys
+
+
+@njit(cache=True, inline="always")
+def _open_uniform(bits: Any) -> float:
+    """Never 0 or 1."""
+    return (np.int64(bits >> uint64(12)) + 0.5) * 2.0**-52
 
 
 @njit(cache=True)
@@ -144,3 +191,127 @@ def _draw_from_tables(
             while steps[start + value] < drawn:
                 value += 1
         out[lane] = value
+
+
+@njit(cache=True, error_model="numpy")
+def _gammas(keys: Array, time: int, shapes: Floats, widths: Floats) -> Floats:
+    """Marsaglia and Tsang's cube of a normal draw (2000). A shape below 1 is drawn one higher.
+
+    Each step is a loop of its own over a batch, so that most of them vectorise.
+    """
+    out = np.empty(keys.size)
+    lanes, doubtful, bits = np.empty(BATCH, np.uint32), np.empty(BATCH, np.uint32), np.empty(BATCH, np.uint64)
+    normals, sizes, draws = np.empty(BATCH), np.empty(BATCH), np.empty(BATCH)
+    for start in range(0, keys.size, BATCH):
+        batch_keys, batch_shapes, batch_out = keys[start : start + BATCH], shapes[start:], out[start:]
+        count, moment = batch_keys.size, _moment(time, 0)
+        for at in range(count):
+            bits[at], sizes[at] = _mix(batch_keys[at] ^ moment), batch_shapes[at] + (batch_shapes[at] < 1) - 1 / 3
+        is_first, attempt = True, 0
+        while count:
+            found = batch_out if is_first else draws
+            _propose(bits, sizes, widths, count, normals, found)
+            doubts = 0
+            for at in range(count):
+                doubtful[doubts] = at
+                doubts += found[at] < 0
+            if not is_first:
+                for at in range(count):
+                    batch_out[lanes[at]] = draws[at]
+            attempt, count = attempt + 1, 0
+            moment = _moment(time, attempt)
+            for at in doubtful[:doubts]:
+                lane = at if is_first else lanes[at]
+                batch_out[lane] = _judged(bits[at], sizes[at], widths)
+                lanes[count], sizes[count], bits[count] = lane, sizes[at], _mix(batch_keys[lane] ^ moment)
+                count += batch_out[lane] < 0
+            is_first = False
+    return out
+
+
+@njit(cache=True, inline="always")
+def _across(bits: Any) -> float:
+    """The top half of the bits, as a number between -1 and 1. The lowest choose the ziggurat's layer."""
+    return (np.int32(bits >> uint64(32)) + 0.5) * 2.0**-31
+
+
+@njit(cache=True, inline="always")
+def _chance(bits: Any) -> float:
+    return (np.int32((bits >> uint64(8)) & uint64(0xFFFFFF)) + 0.5) * 2.0**-24
+
+
+@njit(cache=True, error_model="numpy")
+def _propose(bits: Array, sizes: Floats, widths: Floats, count: int, normals: Floats, draws: Floats) -> None:
+    """Fill in the draws that are surely accepted, and -1 for the others."""
+    for at in range(count):
+        layer = bits[at] & uint64(LAYERS - 1)
+        normal = _across(bits[at]) * widths[layer]
+        normals[at] = normal if abs(normal) < widths[layer + uint64(1)] else np.nan
+    for at in range(count):
+        step = normals[at] / math.sqrt(9 * sizes[at])
+        # A lower bound on the chance of acceptance, from the series of the logarithm.
+        is_sure = 4 * (1 - _chance(bits[at])) * (1 + min(step, 0.75 * step)) > 3 * sizes[at] * step**4
+        draws[at] = sizes[at] * (1 + step) ** 3 if is_sure else -1.0
+
+
+@njit(cache=True, inline="always", error_model="numpy")
+def _judged(bits: Any, size: float, widths: Floats) -> float:
+    """The draw, or -1 if it is rejected."""
+    layer = np.int64(bits & uint64(LAYERS - 1))
+    normal = _across(bits) * widths[layer]
+    if abs(normal) >= widths[layer + 1]:
+        if layer == 0:
+            normal = math.copysign(_normal_tail(bits), normal)
+        else:
+            bottom, top = math.exp(-(widths[layer] ** 2) / 2), math.exp(-(widths[layer + 1] ** 2) / 2)
+            if bottom + _open_uniform(_fold(bits, 0)) * (top - bottom) > math.exp(-(normal**2) / 2):
+                return -1.0
+    step = normal / math.sqrt(9 * size)
+    odds = 3 * size * (math.log(max(1 + step, 0.0)) - step + step**2 / 2 - step**3 / 3)
+    return size * (1 + step) ** 3 if math.log(_chance(bits)) < odds else -1.0
+
+
+@njit(cache=True)
+def _normal_tail(bits: Any) -> float:
+    while True:
+        beyond = -math.log(_open_uniform(_fold(bits, 0))) / TAIL_START
+        if -2 * math.log(_open_uniform(_fold(bits, 1))) > beyond**2:
+            return TAIL_START + beyond
+        bits = _fold(bits, 2)
+
+
+@njit(cache=True, error_model="numpy")
+def _poissons(keys: Array, time: int, means: Floats) -> Ints:
+    out, moment = np.empty(keys.size, np.int64), _moment(time, 0)
+    for lane in range(keys.size):
+        bits, mean = _mix(keys[lane] ^ moment), means[lane]
+        if mean < 10:
+            count, chance = 0, math.exp(-mean)
+            left = _open_uniform(bits) - chance
+            while left > 0 and chance > 1e-18:
+                count += 1
+                chance *= mean / count
+                left -= chance
+            out[lane] = count
+        else:
+            out[lane] = _large_poisson(bits, mean)
+    return out
+
+
+@njit(cache=True, error_model="numpy")
+def _large_poisson(bits: Any, mean: float) -> int:
+    """Hoermann's transformed rejection with a squeeze (1993)."""
+    width = 0.931 + 2.53 * math.sqrt(mean)
+    bend = -0.059 + 0.02483 * width
+    while True:
+        across, height = _open_uniform(bits) - 0.5, _open_uniform(_fold(bits, 0))
+        edge = 0.5 - abs(across)
+        count = np.floor((2 * bend / edge + width) * across + mean + 0.43)
+        if edge >= 0.07 and height <= 0.9277 - 3.6224 / (width - 2):
+            return int(count)
+        if count >= 0 and (edge >= 0.013 or height <= edge):
+            hat = height * (1.1239 + 1.1328 / (width - 3.4)) / (bend / edge**2 + width)
+            log_factorial = LOG_FACTORIALS[int(count)] if count < len(LOG_FACTORIALS) else math.lgamma(count + 1)
+            if math.log(hat) <= count * math.log(mean) - mean - log_factorial:
+                return int(count)
+        bits = _fold(bits, 1)

@@ -12,6 +12,7 @@ from policysim.sim.decisions import Controller, Decision
 from policysim.sim.lanes import Lanes
 from policysim.sim.ledger import Ledger
 from policysim.sim.metrics import COST, component_name
+from policysim.sim.season.stage import standalone_season
 from policysim.sim.shop.stage import standalone_shop
 from policysim.sim.streams import Streams
 from policysim.sim.warehouse.stage import standalone_warehouse
@@ -44,7 +45,11 @@ class Model(Protocol):
     def lanes_per_task(self, days: int) -> int: ...
 
 
-BUILDERS: dict[str, Callable[..., Stage]] = {"shop": standalone_shop, "warehouse": standalone_warehouse}
+BUILDERS: dict[str, Callable[..., Stage]] = {
+    "shop": standalone_shop,
+    "warehouse": standalone_warehouse,
+    "season": standalone_season,
+}
 
 
 class World:

@@ -9,6 +9,7 @@ from policysim.reports.plotting import chart, label_axes, legend, name_rows
 from policysim.reports.view import CaseView
 from policysim.scenarios.study.wording import (
     MEASURED_UNITS,
+    WITHHELD,
     counted,
     limit_text,
     measure,
@@ -121,8 +122,8 @@ def all_metrics(view: CaseView) -> Section:
         rows = []
         for metric in shown:
             unit = {"share": "", "money": view.currency}.get(metric.unit, metric.unit)
-            found = (view.estimates[policy, metric.name] for policy in group)
-            cells = [_estimate(metric, estimate.mean, estimate.low, estimate.high) for estimate in found]
+            found = (view.estimates.get((policy, metric.name)) for policy in group)
+            cells = [_estimate(metric, each.mean, each.low, each.high) if each else WITHHELD for each in found]
             rows.append(
                 [
                     metric.label

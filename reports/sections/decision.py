@@ -13,7 +13,8 @@ CAUTIONS = {"caveats": "Read with care", "data_notes": "What was done to the dat
 
 
 def subtitle(view: CaseView) -> str:
-    runs = f"{counted(view.run['replications'], 'simulated run')} of {counted(view.run['days'], 'day')}"
+    noun = "run" if view.span["name"] == "year" else view.span["name"]
+    runs = f"{counted(view.run['replications'], f'simulated {noun}')} of {counted(view.run['days'], 'day')}"
     return runs + (", with every policy facing the same draws" if len(view.policies) > 1 else "")
 
 
@@ -32,8 +33,8 @@ def tiles(view: CaseView) -> Tiles:
         if change.difference <= 0:
             label, daily = "Saving", [-change.difference, -change.high, -change.low]
     found = []
-    has_year = not switching or view.recommendation["saving_per_year"] is not None
-    for period, days in [("day", 1), *[("year", view.run["days_per_year"])] * has_year]:
+    adds_up = not switching or view.recommendation[f"saving_per_{view.span['name']}"] is not None
+    for period, days in [("day", 1), *[(view.span["name"], view.span["days"])] * adds_up]:
         mean, low, high = (amount * days for amount in daily)
         value, span = money_range(mean, low, high, view.currency)
         found.append(
@@ -77,7 +78,7 @@ def scoreboard(view: CaseView) -> Table:
 
 def small_print(view: CaseView) -> Text:
     scope = "Intervals cover chance in the simulation, and take the assumptions, fitted ones included, as true."
-    return Text(f"{_optimum_text(view)} {scope}", "note")
+    return Text(f"{view.cost_note or _optimum_text(view)} {scope}", "note")
 
 
 def _optimum_text(view: CaseView) -> str:

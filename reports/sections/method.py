@@ -10,12 +10,13 @@ from policysim.scenarios.sweep import as_toml
 
 def assumptions(view: CaseView) -> Section:
     run = view.run
-    pairs = [
-        *view.record["assumptions"].items(),
+    steady = [
         ("Each run", f"{counted(run['days'], 'measured day')}, after {counted(run['warmup_days'], 'day')} of warm-up"),
         ("A year", f"{stated(run['days_per_year'])} days"),
     ]
-    return Section("Assumptions", [Facts(pairs)])
+    return Section(
+        "Assumptions", [Facts([*view.record["assumptions"].items(), *steady * (view.span["name"] == "year")])]
+    )
 
 
 def reproduction(views: Views) -> Section:

@@ -13,8 +13,10 @@ PATTERNS = {
 
 
 def bad_cell(cells: pd.Series, wrong: pd.Series, problem: str) -> InputError:
-    row = wrong.idxmax()
-    return InputError(f"row {row}, column {cells.name!r}: {cells[row][:40]!r} {problem}")
+    """The cells are a column, or several stacked under an index of (row, column)."""
+    place = wrong.idxmax()
+    row, column = place if isinstance(place, tuple) else (place, cells.name)
+    return InputError(f"row {row}, column {column!r}: {cells[place][:40]!r} {problem}")
 
 
 def refuse_blanks(cells: pd.Series, mend: str = "Fill it in") -> None:

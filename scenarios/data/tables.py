@@ -5,9 +5,10 @@ import datetime
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import PurePath
+from statistics import median_high
 from typing import Any
 
 import pandas as pd
@@ -36,8 +37,38 @@ def read_columns(
 
     Columns whose names match the pattern `also` come too.
     """
+    return _selected(*_from_header(content, name, wanted, sheet, encoding), wanted, also)
+
+
+def read_table(content: bytes, name: str, wanted: Sequence[str], sheet: str | None, encoding: str) -> Cells:
+    """Every column that has a heading. With no wanted name to go by, the header is the first full row."""
+    table, separator = _from_header(content, name, wanted, sheet, encoding)
+    table = table.apply(lambda column: column.str.strip())
+    table = table.loc[:, (table != "").any()]
+    if table.iat[0, 0] == "":  # the corner of a pivot table, or an exported index
+        table.iat[0, 0] = "(first column)"
+    own = {plain(name): name for name in wanted}
+    headings = [own.get(plain(name), name) for name in table.iloc[0] if name]
+    return replace(_selected(table, separator, headings, "$^"), headings=headings)
+
+
+def column_for(cells: Cells, key: str, named: str | None, usual_names: str) -> str | None:
+    """The column that the user named under this key, or else the one whose name matches the pattern.
+
+    A unit in brackets is no part of a name.
+    """
+    found = [name for name in cells.headings if re.fullmatch(usual_names, plain(re.sub(r"[(\[].*[)\]]$", "", name)))]
+    if named is None and len(found) > 1:
+        raise InputError(f"the {key} could be in column {found[0]!r} or {found[1]!r}. Choose one with `{key}`.")
+    return named or next(iter(found), None)
+
+
+def _from_header(
+    content: bytes, name: str, wanted: Sequence[str], sheet: str | None, encoding: str
+) -> tuple[pd.DataFrame, str | None]:
+    """The header and all below it, and the separator."""
     if PurePath(name).suffix.lower() in WORKBOOKS:
-        return _selected(_sheet(content, wanted, sheet), wanted, also, None)
+        return _sheet(content, wanted, sheet), None
     try:
         text = content.decode(encoding)
     except LookupError:
@@ -48,12 +79,27 @@ def read_columns(
             'for example to "cp1252" or "utf-16".'
         ) from None
     lines = list(islice(io.StringIO(text, newline=""), HEADER_WITHIN))
-    rows = [(row, mark, _split(line, mark)) for row, line in enumerate(lines) for mark in SEPARATORS]
-    for row, separator, header in rows:
-        if _holds(header, wanted):
-            body = text[sum(map(len, lines[:row])) :]
-            return _selected(_parsed(body, separator, len(header), row + 1), wanted, also, separator)
-    raise _no_header([header for _, _, header in rows], wanted)
+    tops = {mark: [_split(line, mark) for line in lines] for mark in SEPARATORS}
+    headers = {mark: row for mark, top in tops.items() if (row := _header_row(top, wanted)) is not None}
+    if not headers or "\0" in text[:100]:
+        raise _no_header([row for top in tops.values() for row in top], wanted)
+
+    def fit(mark: str) -> tuple[bool, int, int]:
+        """Whether the separator splits the header, how many rows it splits alike, and into how many cells."""
+        width = len(tops[mark][headers[mark]])
+        return width > 1, sum(len(row) == width for row in tops[mark]), width
+
+    separator = min(headers, key=headers.__getitem__) if wanted else max(headers, key=fit)
+    row = headers[separator]
+    return _parsed(text[sum(map(len, lines[:row])) :], separator, len(tops[separator][row]), row + 1), separator
+
+
+def _header_row(rows: list[list[str]], wanted: Sequence[str]) -> int | None:
+    if wanted:
+        return next((number for number, row in enumerate(rows) if _holds(row, wanted)), None)
+    filled = {number: count for number, row in enumerate(rows) if (count := sum(bool(cell.strip()) for cell in row))}
+    usual = median_high(filled.values()) if filled else 0
+    return next((number for number in filled if filled[number] + (not rows[number][0].strip()) >= usual), None)
 
 
 def plain(name: str) -> str:
@@ -112,13 +158,14 @@ def _sheet(content: bytes, wanted: Sequence[str], sheet: str | None) -> pd.DataF
     if not sheets:
         raise InputError(f"there is no sheet {sheet!r}. The sheets are: {', '.join(book)}.")
     tops = {name: [list(map(_text, row)) for row in rows[:HEADER_WITHIN]] for name, rows in sheets.items()}
-    headers = {name: [row for row, cells in enumerate(top) if _holds(cells, wanted)] for name, top in tops.items()}
-    found = [name for name in sheets if headers[name]]
+    headers = {name: row for name, top in tops.items() if (row := _header_row(top, wanted)) is not None}
+    found = [name for name in headers if sheets[name].shape[1] > 1] or list(headers)  # a page of notes is no table
     if not found:
         raise _no_header([row for top in tops.values() for row in top], wanted)
     if len(found) > 1:
-        raise InputError(f"the sheets {', '.join(found)} all have these columns. Choose one with `sheet`.")
-    rows, header = sheets[found[0]], headers[found[0]][0]
+        alike = "all have these columns" if wanted else "each hold a table"
+        raise InputError(f"the sheets {', '.join(found)} {alike}. Choose one with `sheet`.")
+    rows, header = sheets[found[0]], headers[found[0]]
     return pd.DataFrame([list(map(_text, row)) for row in rows[header:]], index=range(header + 1, len(rows) + 1))
 
 
@@ -128,7 +175,7 @@ def _text(cell: Any) -> str:
     return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
 
 
-def _selected(table: pd.DataFrame, wanted: Sequence[str], also: str, separator: str | None) -> Cells:
+def _selected(table: pd.DataFrame, separator: str | None, wanted: Sequence[str], also: str) -> Cells:
     header = [plain(name) for name in table.iloc[0]]
     for name in wanted:
         if header.count(plain(name)) > 1:

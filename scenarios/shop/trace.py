@@ -7,7 +7,7 @@ import pandas as pd
 
 from policysim.scenarios.study.events import check_count
 from policysim.scenarios.study.tasks import Contender
-from policysim.sim.clock import DELIVERY_HOUR, EVENING_HOUR, OPENING_HOUR, WEEKDAYS, weekday_of
+from policysim.sim.clock import DELIVERY_HOUR, EVENING_HOUR, OPENING_HOUR, WEEKDAYS, time_text, weekday_of
 from policysim.sim.shop.diary import Diary
 from policysim.sim.streams import Streams
 
@@ -20,7 +20,7 @@ def trace(contender: Contender, replication: int, days: int) -> pd.DataFrame:
     """The engine draws each day's total. Its customers, who want a unit each, are given times on another stream."""
     check_count(days * (contender.models["shop"].demand.means.mean() + 3))
     rows = [
-        (day, WEEKDAYS[weekday_of(day)], _clock(hour), event, units, max(net, 0), on_order, max(-net, 0), detail)
+        (day, WEEKDAYS[weekday_of(day)], time_text(hour), event, units, max(net, 0), on_order, max(-net, 0), detail)
         for day, hour, event, units, net, on_order, detail in _events(contender, replication, days)
     ]
     table, calendar = pd.DataFrame(rows, columns=COLUMNS), contender.models["shop"].calendar
@@ -56,7 +56,3 @@ def _events(contender: Contender, replication: int, days: int) -> Iterator[Event
         totals = f"demand {demand}, sold {sales}, {unmet} {demand - sales}"
         totals = totals if model.calendar.is_open(day) else "closed all day"
         yield day, EVENING_HOUR, "close", demand, net, on_order, totals + " (warm-up)" * (day <= contender.warmup_days)
-
-
-def _clock(hour: float) -> str:
-    return "{:02}:{:02}".format(*divmod(int(hour * 60), 60))

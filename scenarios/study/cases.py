@@ -39,6 +39,7 @@ class ResolvedCase:
     limits: tuple[Limit, ...]
     warmup_days: int
     days: int
+    referees: dict[str, Assignment]
 
     @property
     def models(self) -> dict[str, Any]:
@@ -103,7 +104,14 @@ def _resolved(case: Case, inputs: Inputs) -> ResolvedCase:
             policies.setdefault(policy, {})[decision] = assignment_of(options, brief, schemas[decision], inputs, at)
     warmup_days = max(stage.warmup_days for stage in stages.values())
     days = case.run.days or max(stage.true.measuring_days for stage in stages.values())
-    return ResolvedCase(case, stages, policies, limits, warmup_days, days)
+    if case.span != "year":
+        case = replace(case, run=case.run.model_copy(update={"days": days}))
+    referees = {
+        name: Assignment(options, Brief(stage.true, case.run.seed, limits))
+        for stage in stages.values()
+        for name, options in stage.referees.items()
+    }
+    return ResolvedCase(case, stages, policies, limits, warmup_days, days, referees)
 
 
 def assignment_of(options: Options, brief: Brief, schema: DecisionSchema, inputs: Inputs, at: str) -> Assignment:

@@ -38,6 +38,10 @@ def export(table: pd.DataFrame, path: Path | None, overwrite: bool) -> None:
         return
     if path.suffix.lower() != ".csv" or path.is_dir():
         raise InputError(f"{path}: the table is written as CSV, so name a file that ends in .csv.")
+    write_new(path, content, overwrite)
+
+
+def write_new(path: Path, content: bytes, overwrite: bool) -> None:
     if path.exists() and not overwrite and path.read_bytes() != content:
         raise InputError(f"{path} already exists. Choose another name, or add --overwrite.")
     write_atomically(path, lambda partial: partial.write_bytes(content))

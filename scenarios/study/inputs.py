@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+from policysim.policies.options import Options
 from policysim.policies.plans import Limit
 from policysim.scenarios.files import read_bytes
 
@@ -47,6 +48,8 @@ class ResolvedStage:
     briefs: dict[str, Any] = field(default_factory=dict)  # by decision, where a part of the assumed model is enough
     replications: int | None = None  # the default, where the usual one does not suit
     vital_limits: tuple[Limit, ...] = ()  # which hold without being asked for
+    referees: dict[str, Options] = field(default_factory=dict)  # told the true model, to measure every policy by
+    cost_note: str = ""  # what the cost means, where that is not plain; a gap names one of the baseline's metrics
 
     @property
     def is_told_truly(self) -> bool:

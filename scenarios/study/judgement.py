@@ -45,18 +45,18 @@ class Judgement:
             for policy, replications in columns.items()
         }
         self.margin = run.indifference * abs(self.cost(case.baseline))
-        self.challengers = [policy for policy in columns if policy != case.baseline]
+        self.challengers = [policy for policy in columns if policy not in (case.baseline, *case.oracles)]
         self.service = [metric for metric in metrics if metric.role == "service"]
         self.differences = {
             policy: {
-                metric.name: self.difference(metric, policy, case.baseline, len(self.challengers))
+                metric.name: self.difference(metric, policy, case.baseline, len(self.challengers) or 1)
                 for metric in (COST, *self.service)
             }
-            for policy in self.challengers
+            for policy in columns
+            if policy != case.baseline
         }
         self.verdicts = {
-            policy: statistics.verdict(differences[COST.name], self.margin)
-            for policy, differences in self.differences.items()
+            policy: statistics.verdict(self.differences[policy][COST.name], self.margin) for policy in self.challengers
         }
         for limit in vital:
             if not all(Check(limit, estimates[limit.metric.name]).met for estimates in self.estimates.values()):
@@ -64,6 +64,7 @@ class Judgement:
         self.checks = {
             policy: [Check(limit, estimates[limit.metric.name]) for limit in limits]
             for policy, estimates in self.estimates.items()
+            if policy not in case.oracles
         }
 
     def cost(self, policy: str) -> float:
@@ -78,7 +79,7 @@ class Judgement:
         )
 
     def replications_needed(self, policy: str) -> float:
-        if self.verdicts[policy] != "undecided":
+        if self.verdicts.get(policy) != "undecided":
             return math.nan
         found = self.differences[policy][COST.name]
         return statistics.replications_needed(found, self.margin, self.case.run.replications)
@@ -122,7 +123,7 @@ class Judgement:
             "difference": found.mean,
             "low": found.low,
             "high": found.high,
-            "verdict": self.verdicts[policy] if is_cost else "",
+            "verdict": self.verdicts.get(policy, "bound") if is_cost else "",
             "share": found.mean / baseline if baseline else math.nan,
             "replications_needed": self.replications_needed(policy) if is_cost else math.nan,
         }

@@ -19,12 +19,12 @@ class Recommendation:
     policy: str | None  # None when no policy meets the requirements
     sentence: str
     remarks: list[str]
-    saving_per_day: Interval | None  # against the baseline
-    saving_per_year: Interval | None
+    saving_per_day: Interval | None = None  # against the baseline
+    saving_per_span: Interval | None = None  # a year or a season
 
 
 def recommend(judged: Judgement, baseline_origin: str) -> Recommendation:
-    baseline, run = judged.case.baseline, judged.case.run
+    baseline = judged.case.baseline
     acceptable = sorted(filter(judged.meets, judged.challengers), key=judged.cost)
     if judged.meets(baseline):
         acceptable = [policy for policy in acceptable if judged.verdicts[policy] == "better"]
@@ -35,13 +35,13 @@ def recommend(judged: Judgement, baseline_origin: str) -> Recommendation:
         *_doubts(judged, chosen, baseline_origin),
     ]
     if chosen is None:
-        return Recommendation("none", None, _none_sentence(judged), remarks, None, None)
+        return Recommendation("none", None, _none_sentence(judged), remarks)
     if chosen == baseline:
-        return Recommendation("keep", baseline, _keep_sentence(judged), remarks, None, None)
+        return Recommendation("keep", baseline, _keep_sentence(judged), remarks)
     mean, low, high = judged.differences[chosen][COST.name]
     daily = Interval(-mean, -high, -low)
-    yearly = Interval(*(amount * run.days_per_year for amount in daily)) if _has_a_long_run(judged) else None
-    return Recommendation("switch", chosen, _switch_sentence(judged, chosen, daily), remarks, daily, yearly)
+    in_all = Interval(*(amount * judged.case.span_days for amount in daily)) if _has_a_long_run(judged) else None
+    return Recommendation("switch", chosen, _switch_sentence(judged, chosen, daily), remarks, daily, in_all)
 
 
 def _has_a_long_run(judged: Judgement) -> bool:
@@ -54,11 +54,11 @@ def _switch_sentence(judged: Judgement, chosen: str, saving: Interval) -> str:
     saves = saving.mean >= 0
     daily = saving if saves else Interval(-saving.mean, -saving.high, -saving.low)
     amount, span = money_range(*daily, run.currency)
-    yearly = money(daily.mean * run.days_per_year, run.currency)
+    in_all = money(daily.mean * judged.case.span_days, run.currency)
     spread = f" ({stated(100 * run.confidence)}% interval {span})" if daily.half_width > 0 else ""
     effect = f"saves {amount} a day" if saves else f"costs {amount} a day more"
     effect += spread + (
-        f", or {yearly} a year" + " more" * (not saves) if _has_a_long_run(judged) else " in these runs"
+        f", or {in_all} a {judged.case.span}" + " more" * (not saves) if _has_a_long_run(judged) else " in these runs"
     )
     if judged.meets(baseline):
         opening = f'Switch to "{chosen}": against "{baseline}" it {effect}'

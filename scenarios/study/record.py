@@ -2,7 +2,6 @@
 
 import json
 import platform
-from dataclasses import asdict
 from typing import Any
 
 from policysim.scenarios.stages import STAGES
@@ -12,7 +11,7 @@ from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.keys import digest, versions
 from policysim.scenarios.study.recommendation import Recommendation, recommend
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.wording import joined
+from policysim.scenarios.study.wording import joined, measure
 
 
 def contents(study: Study) -> dict[str, int]:
@@ -34,7 +33,7 @@ def run_record(study: Study, judged: list[Judgement], contenders: list[dict[str,
     for resolved, judgement, policies in zip(study.cases, judged, contenders, strict=True):
         case = cases[resolved.case.label] = _case_record(resolved, judgement, policies)
         recommendation = recommend(judgement, case["policies"][resolved.case.baseline]["origin"])
-        recommendations[resolved.case.label] = _recommendation_record(recommendation)
+        recommendations[resolved.case.label] = _recommendation_record(recommendation, resolved.case.span)
     record = {
         "format_version": FORMAT_VERSION,
         "name": first.name,
@@ -69,8 +68,13 @@ def _case_record(resolved: ResolvedCase, judged: Judgement, contenders: dict[str
         caveats.append(
             f"Training did not converge for {joined(unsettled)}, so a higher `effort` may find a cheaper policy."
         )
+    baseline = judged.estimates[case.baseline]
+    figures = {name: measure(case.metrics[name], found.mean, case.run.currency) for name, found in baseline.items()}
     return {
         "baseline": case.baseline,
+        "oracles": case.oracles,
+        "span": {"name": case.span, "days": case.span_days},
+        "cost_note": " ".join(stage.cost_note.format(**figures) for stage in stages.values()),
         "run": case.run.model_dump() | {"days": resolved.days, "warmup_days": resolved.warmup_days},
         "stages": {name: table.model_dump() for name, table in case.stages.items()},
         "assumptions": {label: text for stage in stages.values() for label, text in stage.assumptions.items()},
@@ -94,6 +98,7 @@ def _policy_record(contender: Contender) -> dict[str, Any]:
     }
 
 
-def _recommendation_record(recommendation: Recommendation) -> dict[str, Any]:
-    savings = {"saving_per_day": recommendation.saving_per_day, "saving_per_year": recommendation.saving_per_year}
-    return asdict(recommendation) | {name: saving and saving._asdict() for name, saving in savings.items()}
+def _recommendation_record(recommendation: Recommendation, span: str) -> dict[str, Any]:
+    fields = vars(recommendation).copy()
+    savings = {"day": fields.pop("saving_per_day"), "year": None, span: fields.pop("saving_per_span")}
+    return fields | {f"saving_per_{name}": saving and saving._asdict() for name, saving in savings.items()}

@@ -20,8 +20,8 @@ def prepare(entries: Sequence[Entry], workers: Workers, optional: bool = False) 
     """Controllers with the same inputs are prepared once. Optional policies that fail are left out."""
     tasks = {
         assignment.key: Prepare(assignment, f"policies.{name}.{decision}", optional)
-        for _, name, policy in entries
-        for decision, assignment in policy.items()
+        for case, name, policy in entries
+        for decision, assignment in (case.referees | policy).items()
     }
     results = workers.run("Tuning, solving and training", list(tasks.values()))
     plans = {task.assignment.key: unpacked(arrays) for task, arrays in results if arrays}

@@ -34,10 +34,13 @@ def interval(values: Floats, confidence: float, family: int = 1) -> Interval:
 
 
 def estimate(metric: Metric, columns: Columns, confidence: float) -> Interval | None:
-    """None for a tail figure that too few replications support."""
+    """None for a metric that does not apply, or a tail figure that too few replications support."""
+    if metric.optional and math.isnan(columns[metric.name][0]):
+        return None
     if metric.per_replication:
         mean, low, high = interval(contributions(metric, columns), confidence)
-        return Interval(mean, *np.clip([low, high], 0, 1 if metric.unit == "share" else None).tolist())
+        ceiling = 1 if metric.unit == "share" and mean <= 1 else None  # a shortfall can exceed the whole
+        return Interval(mean, *np.clip([low, high], 0, ceiling).tolist())
     values = columns[metric.of[0]]
     if round(len(values) * (1 - metric.level), 6) < MIN_IN_TAIL:
         return None

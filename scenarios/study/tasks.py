@@ -64,11 +64,16 @@ class Contender:
     seed: int
     warmup_days: int
     days: int
+    referees: dict[str, tuple[Assignment, Plan]]
 
     @classmethod
     def of(cls, case: ResolvedCase, name: str, policy: dict[str, Assignment], plans: dict[str, Plan]) -> "Contender":
-        controllers = {decision: (assignment, plans[assignment.key]) for decision, assignment in policy.items()}
-        return cls(name, case.case.label, case.models, controllers, case.case.run.seed, case.warmup_days, case.days)
+        controllers, referees = (
+            {decision: (assignment, plans[assignment.key]) for decision, assignment in assignments.items()}
+            for assignments in (policy, case.referees)
+        )
+        seed = case.case.run.seed
+        return cls(name, case.case.label, case.models, controllers, seed, case.warmup_days, case.days, referees)
 
     @cached_property
     def key(self) -> str:
@@ -90,7 +95,7 @@ class Contender:
             decision: implementation(assignment.options).start(
                 assignment.options, assignment.brief, plan, lanes, streams.open(f"{decision} by {self.name}", lanes)
             )
-            for decision, (assignment, plan) in self.controllers.items()
+            for decision, (assignment, plan) in (self.controllers | self.referees).items()
         }
         try:
             yield World(self.models, lanes, streams, controllers)

@@ -77,7 +77,7 @@ def stated(value: float) -> str:
 
 def measure(metric: Metric, value: float, currency: str = "") -> str:
     if metric.unit == "share":
-        return percent(value)
+        return percent(value, 2 if 0 < value < 0.00995 else 1)
     return money(value, currency) if metric.unit == "money" else number(value) + _suffix(metric)
 
 

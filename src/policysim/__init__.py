@@ -4,11 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from policysim.api import Results, check, load, route, run, solve, trace
+    from policysim.api import Results, check, fit_season, load, route, run, solve, trace
     from policysim.scenarios.scenario import Scenario
     from policysim.sim.errors import InputError, RunError
 
-__all__ = ["InputError", "Results", "RunError", "Scenario", "check", "load", "route", "run", "solve", "trace"]
+__all__ = [
+    "InputError",
+    "Results",
+    "RunError",
+    "Scenario",
+    "check",
+    "fit_season",
+    "load",
+    "route",
+    "run",
+    "solve",
+    "trace",
+]
 
 _HOMES = {"InputError": "sim.errors", "RunError": "sim.errors", "Scenario": "scenarios.scenario"}
 

@@ -18,6 +18,7 @@ from policysim.scenarios.study.workers import Progress
 from policysim.sim.errors import InputError
 
 if TYPE_CHECKING:
+    from policysim.scenarios.season.proposal import FittedSeason
     from policysim.scenarios.warehouse.route import Trip
 
 PathName = str | PathLike[str]
@@ -165,6 +166,16 @@ def route(
 
     source = layout if isinstance(layout, Scenario) else Path(layout)
     return route(source, start, goal, [via] if isinstance(via, str) else via, routing, seed, changes or {})
+
+
+def fit_season(file: PathName, **options: Any) -> "FittedSeason":
+    """Fit a season to a table of sales by product and period. Options are keys of `[season]` or its `history`.
+
+    The result has the prior's `mean` and `variance`, a `scenario` to run, and `write(path)` to save that.
+    """
+    from policysim.scenarios.season.proposal import propose
+
+    return propose(Path(file), options)
 
 
 def _study(scenario: PathName | Scenario) -> Study:

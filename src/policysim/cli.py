@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+fit = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(fit, name="fit", help="Fit a model to your own data.")
+
+Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="Default: found by its name or place.")]
 Source = Annotated[str, typer.Argument(metavar="SCENARIO", help="A scenario file, or an example's name.")]
 Sources = Annotated[list[str], typer.Argument(metavar="SCENARIO...", help="Files, folders of them, or examples.")]
 Changes = Annotated[
@@ -152,6 +157,50 @@ def route(
         lines = [f"{trip.length:,.10g} m in {moves:,} move{'s' * (moves != 1)}, by {trip.routing} routing"]
         lines += [f"Stops: {', '.join(trip.stops)}"] * bool(trip.stops)
         typer.echo("\n".join([*lines, f"Path: {' > '.join(trip.path)}", *trip.notes]))
+
+
+@fit.command()
+def season(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Sales by product and period, as CSV or a workbook.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="The scenario. Default: NAME.toml.")] = None,
+    product: Column = None,
+    period: Column = None,
+    units: Column = None,
+    cumulative: Annotated[bool | None, typer.Option("--cumulative/--plain", help="Running totals, or not.")] = None,
+    missing: Annotated[str | None, typer.Option(metavar="zero|unknown", help="What a gap means.")] = None,
+    slots: Annotated[int | None, typer.Option(help="Products on show at once.")] = None,
+    margin: Annotated[float | None, typer.Option(help="Per unit sold.")] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Any other key of the season or its history, as in sheet=Sales."
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the fit as JSON.")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit the prior to last season's sales, and write a scenario that is ready to run."""
+    from policysim.reports.terminal import fitted
+    from policysim.scenarios.sweep import changed, parse_change
+
+    with plain_errors():
+        named: dict[str, object] = {
+            "product": product,
+            "period": period,
+            "units": units,
+            "cumulative": cumulative,
+            "missing": missing,
+        }
+        named |= {"slots": slots, "margin": margin}
+        others = (parse_change(text.removeprefix("season.").removeprefix("history.")) for text in changes or [])
+        options = changed({key: value for key, value in named.items() if value is not None}, dict(others))
+        found, out = policysim.fit_season(file, **options), out or Path(f"{file.stem}.toml")
+        if as_json:
+            typer.echo(json.dumps(found.as_json()))
+        else:
+            console().print(fitted(found.facts, found.caveats, found.notes))
+        found.write(out, overwrite)
+        typer.echo(f"\nWrote {out}\nNext: policysim run {shlex.quote(str(out))}", err=as_json)
 
 
 @app.command()

@@ -1,0 +1,28 @@
+"""The oracle that knows how well every product sells."""
+
+from policysim.policies.assortment.options import Clairvoyant
+from policysim.policies.plans import Brief, Plan
+from policysim.sim.arrays import Array
+from policysim.sim.decisions import Controller
+from policysim.sim.errors import InputError
+from policysim.sim.lanes import Lanes
+from policysim.sim.season.choices import FORESIGHT
+from policysim.sim.streams import Stream
+
+FEATURES: frozenset[str] = frozenset()
+
+
+def check(options: Clairvoyant, brief: Brief) -> None:
+    pass
+
+
+def prepare(options: Clairvoyant, brief: Brief) -> Plan:
+    return Plan("Knows every product's true appeal, so it is a bound and cannot be rolled out", "given")
+
+
+def start(options: Clairvoyant, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+    return lambda state: FORESIGHT
+
+
+def tabulate(options: Clairvoyant, brief: Brief) -> tuple[Plan, dict[str, Array]]:
+    raise InputError("clairvoyant works from what nobody knows, so it has no look-up table.")

@@ -1,0 +1,71 @@
+"""Show the products that gain most from a slot in the season's Lagrangian relaxation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from policysim.policies.assortment.beliefs import Beliefs, described
+from policysim.policies.assortment.options import Lagrangian
+from policysim.policies.assortment.relaxation.families import Priors
+from policysim.policies.assortment.relaxation.limits import MAX_PERIODS
+from policysim.policies.assortment.relaxation.lookup import Indices
+from policysim.policies.assortment.relaxation.prices import Market
+from policysim.policies.assortment.relaxation.solution import Relaxation, relax
+from policysim.policies.assortment.relaxation.thresholds import thresholds
+from policysim.policies.plans import Brief, Plan
+from policysim.sim.arrays import Array, Floats
+from policysim.sim.decisions import Controller
+from policysim.sim.errors import InputError
+from policysim.sim.lanes import Lanes
+from policysim.sim.schema import BadKey
+from policysim.sim.season.model import SeasonModel
+from policysim.sim.season.slots import add_at
+from policysim.sim.season.state import SeasonState
+from policysim.sim.streams import Stream
+
+FEATURES: frozenset[str] = frozenset()
+
+
+def check(options: Lagrangian, brief: Brief) -> None:
+    if (periods := brief.model.periods) > MAX_PERIODS:
+        raise BadKey("kind", f"lagrangian solves up to {MAX_PERIODS} periods, not {periods:,}. Use caro_gallien.")
+
+
+def prepare(options: Lagrangian, brief: Brief) -> Plan:
+    model: SeasonModel = brief.model
+    beliefs = Beliefs(model, options, 0)
+    found = relax(Market(model.slots, model.periods, model.swap_cost), Priors.among(beliefs.margin, *beliefs.prior))
+    text = "Lagrangian index: expected margin, plus what the lesson is worth at each later period's price of a slot"
+    return Plan(text + described(options, model), "solved", {"slot_prices": found.prices.tolist()}, found._asdict())
+
+
+def start(options: Lagrangian, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+    model: SeasonModel = brief.model
+    beliefs = Beliefs(model, options, lanes.size)
+    indices = Indices(Relaxation(**plan.arrays), beliefs)
+
+    def decide(state: SeasonState) -> Floats:
+        beliefs.learn(state)
+        period = state.next_to_choose
+        # A lead time or fading leaves less of the season to profit in, as if it were later.
+        as_if = model.periods - round(beliefs.periods_ahead(period, model.lead_periods))
+        moved = None if options.forgetting else np.hstack([state.on_show, *state.planned])
+        scores = indices(*beliefs.outlook(state, counting_plans=True), as_if, moved)
+        if model.swap_cost:
+            add_at(scores, state.latest, model.swap_cost / beliefs.appeal_left(period))
+        return scores
+
+    return decide
+
+
+def tabulate(options: Lagrangian, brief: Brief) -> tuple[Plan, dict[str, Array]]:
+    model: SeasonModel = brief.model
+    if model.lead_periods or options.forgetting or (options.adjusted and model.departures):
+        raise InputError(
+            "with a lead time, forgetting or an adjusted belief, the index depends on when each sale was made, so it "
+            "has no look-up table."
+        )
+    check(options, brief)
+    plan = prepare(options, brief)
+    note = "A product on show is worth its slot if it has sold at least `keep_from_units` in its `times_shown` periods."
+    return replace(plan, notes=[note]), thresholds(model, Relaxation(**plan.arrays))

@@ -1,0 +1,65 @@
+"""Rules that score each product by a formula: greedy, Thompson sampling, Bayes-UCB and Caro and Gallien's index."""
+
+from policysim.policies.assortment import indices
+from policysim.policies.assortment.beliefs import Beliefs, described
+from policysim.policies.assortment.options import BayesUCB, IndexRule
+from policysim.policies.plans import Brief, Plan
+from policysim.sim.arrays import Array, Floats
+from policysim.sim.decisions import Controller
+from policysim.sim.errors import InputError
+from policysim.sim.lanes import Lanes
+from policysim.sim.season.model import SeasonModel
+from policysim.sim.season.slots import add_at
+from policysim.sim.season.state import SeasonState
+from policysim.sim.streams import Stream
+
+FEATURES: frozenset[str] = frozenset()
+DESCRIPTIONS = {
+    "greedy": "Shows what has the best expected margin, and tests nothing on purpose",
+    "thompson": "Thompson sampling: shows the best of a random draw from each belief",
+    "bayes_ucb": "Bayes-UCB: shows what is best at an optimistic quantile of each belief",
+    "caro_gallien": "Caro and Gallien's index: adds a bonus for uncertainty, which shrinks as the season runs out",
+}
+
+
+def check(options: IndexRule, brief: Brief) -> None:
+    pass
+
+
+def prepare(options: IndexRule, brief: Brief) -> Plan:
+    text = DESCRIPTIONS[options.kind] + described(options, brief.model)
+    if options.swap_hurdle is not None:
+        text += f"; a newcomer must promise {options.swap_hurdle:,.6g} more a period than the product it replaces"
+    elif brief.model.swap_cost:
+        text += "; a swap must repay its cost by the end of the season"
+    return Plan(text, "given")
+
+
+def start(options: IndexRule, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+    model: SeasonModel = brief.model
+    beliefs, draws = Beliefs(model, options, lanes.size), stream.by_item(model.catalogue.ids)
+
+    def score(state: SeasonState) -> Floats:
+        beliefs.learn(state)
+        period = state.next_to_choose
+        shape, rate = beliefs.outlook(state, counting_plans=options.kind in ("bayes_ucb", "caro_gallien"))
+        if isinstance(options, BayesUCB):
+            return indices.quantiles(shape, rate, beliefs.margin, options.quantile or 1 - 1 / (period + 2))
+        if options.kind == "caro_gallien":
+            factor = indices.exploration_factor(beliefs.periods_ahead(period, model.lead_periods))
+            return indices.caro_gallien(shape, rate, beliefs.margin, factor)
+        return indices.means(draws.gamma(period, shape) if options.kind == "thompson" else shape, rate, beliefs.margin)
+
+    def decide(state: SeasonState) -> Floats:
+        scores, period, hurdle = score(state), state.next_to_choose, options.swap_hurdle
+        if hurdle is None:
+            hurdle = model.swap_cost and model.swap_cost / beliefs.periods_ahead(period)
+        if hurdle:
+            add_at(scores, state.latest, hurdle / beliefs.appeal_left(period))
+        return scores
+
+    return decide
+
+
+def tabulate(options: IndexRule, brief: Brief) -> tuple[Plan, dict[str, Array]]:
+    raise InputError(f"{options.kind} ranks products by a formula, so it has no look-up table. lagrangian has one.")

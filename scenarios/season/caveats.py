@@ -1,0 +1,31 @@
+"""Signs that a policy did not run as written, or is handicapped by what it believes."""
+
+from collections.abc import Iterator
+
+from policysim.policies.assortment.options import Learner
+from policysim.scenarios.study.cases import ResolvedCase
+from policysim.scenarios.study.judgement import Judgement
+from policysim.scenarios.study.tasks import Contender
+from policysim.scenarios.study.wording import joined, naming, number
+from policysim.sim.season.model import SeasonModel
+
+
+def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contender]) -> list[str]:
+    model: SeasonModel = case.models["season"]
+    found = naming({policy: _doubts(judged, policy) for policy in contenders})
+    options = [controllers["assortment"] for controllers in case.case.policies.values()]
+    if model.departures and not any(isinstance(each, Learner) and each.adjusted for each in options):
+        found.append(
+            f"Here {joined(model.departures)}, and no built-in policy allows for that. One with adjusted = true may "
+            "do better."
+        )
+    return found
+
+
+def _doubts(judged: Judgement, policy: str) -> Iterator[str]:
+    """Each has a gap for the policies' names."""
+    estimates = judged.estimates[policy]
+    if cut := estimates["choices_cut_per_period"].mean:
+        yield f"Under {{}}, {number(cut)} products a period did not fit the slots, and were left out at random."
+    if empty := estimates["empty_slots_per_period"].mean:
+        yield f"Under {{}}, {number(empty)} slots a period stood empty."

@@ -1,0 +1,141 @@
+"""From a grid of figures to the sales that are really known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from policysim.scenarios.season.sales_table import SalesTable
+from policysim.scenarios.study.wording import counted, percent
+from policysim.sim.arrays import Array, Floats
+from policysim.sim.errors import InputError
+from policysim.sim.season.parameters import SalesHistory
+
+WEEK = 7
+FEW_GAPS = 0.02  # of the cells: too few for their meaning to matter
+UNLIKELY_SILENCE = 20  # units that a product would have sold over the zeros before its first sale
+
+
+@dataclass(frozen=True)
+class Sales:
+    """A row of `spans` says that a `product` sold `units` in `length` periods, around period `time` (from 0)."""
+
+    spans: pd.DataFrame
+    periods: int
+    period_days: int | None
+    on_sale: float  # products in a typical period
+    is_cumulative: bool
+    layout: str
+    notes: list[str]
+
+
+def known_sales(table: SalesTable, source: SalesHistory) -> Sales:
+    notes, periods = list(table.notes), table.figures.shape[1]
+    is_cumulative = _is_cumulative(table) if source.cumulative is None else source.cumulative
+    if is_cumulative:
+        spans = _differenced(table.figures, notes)
+    else:
+        spans = _plain(_with_gaps_settled(table, source, notes), notes)
+    if spans.empty or not spans.units.any():
+        raise InputError("it shows no sales in any period.")
+    if unknown := len(table.figures) - spans["product"].nunique():
+        notes.append(f"{counted(unknown, 'product')} left out, with no period whose sales are known.")
+    days = table.period_days
+    if days == 1 and periods >= 4 * WEEK:
+        notes.append("Days were added up into weeks.")
+        # Where the shop was closed, an open day stands for more than a seventh of a week.
+        spans, days = _by_week(spans, periods / (~np.isnan(table.figures)).any(axis=0).sum()), WEEK
+        periods = round(periods / WEEK)
+    on_sale = float(spans.groupby(spans.time.round()).size().median())
+    return Sales(spans, periods, days, on_sale, is_cumulative, table.layout, notes)
+
+
+def _steps(figures: Floats) -> tuple[Array, Array, Array, Floats, Floats]:
+    """Each pair of a product's figures that follow each other: the product, the two periods and the two figures."""
+    product, period = np.nonzero(~np.isnan(figures))
+    values, same = figures[product, period], product[1:] == product[:-1]
+    return product[1:][same], period[:-1][same], period[1:][same], values[:-1][same], values[1:][same]
+
+
+def _is_cumulative(table: SalesTable) -> bool:
+    """Plain sales fall about as often as they rise."""
+    *_, before, after = _steps(table.figures)
+    rises, falls = int((after > before).sum()), int((after < before).sum())
+    share = rises / max(rises + falls, 1)
+    if share >= 0.8 and rises >= 6:
+        return True
+    if share < 0.65 or (falls and (rises - falls) ** 2 < 4 * (rises + falls)):
+        return False
+    raise InputError(
+        f"its figures rise {counted(rises, 'time')} and fall {counted(falls, 'time')}, so they could be each period's "
+        "sales or running totals. Set `cumulative` to true or false."
+    )
+
+
+def _with_gaps_settled(table: SalesTable, source: SalesHistory, notes: list[str]) -> Floats:
+    figures = table.figures
+    is_gap = np.isnan(figures) & ~table.is_garbled & (~np.isnan(figures)).any(axis=0)
+    if not is_gap.any():
+        return figures
+    # An export that writes its zeros, or whose products never come near one, has another reason for a gap.
+    may_be_zeros = is_gap.mean() > FEW_GAPS and not (figures == 0).any() and (figures == 1).any()
+    if source.missing is None and may_be_zeros:
+        raise InputError(
+            f"{percent(is_gap.mean(), 0)} of its products' periods have no figure, and none has a 0. Set `missing` to "
+            '"zero" if nothing was sold in them, or to "unknown" if the product was not on sale.'
+        )
+    meaning = "no sales" if source.missing == "zero" else "not on sale"
+    notes.append(
+        f"Where a product has no figure for a period ({counted(is_gap.sum(), 'time')}), that counts as {meaning}."
+    )
+    return np.where(is_gap, 0.0, figures) if source.missing == "zero" else figures
+
+
+def _plain(figures: Floats, notes: list[str]) -> pd.DataFrame:
+    is_known = figures >= 0
+    if returns := (figures < 0).sum():
+        notes.append(f"{counted(returns, 'negative figure')} counted as unknown.")
+    has_sold = np.logical_or.accumulate(figures > 0, axis=1)
+    silent, selling = is_known & ~has_sold, is_known & has_sold
+    pace = np.where(selling, figures, 0).sum(axis=1) / np.maximum(selling.sum(axis=1), 1)
+    spread = (np.where(selling, figures - pace[:, None], 0) ** 2).sum(axis=1) / np.maximum(selling.sum(axis=1) - 1, 1)
+    # Lumpy sales have long runs of zeros by chance.
+    is_late = (silent.sum(axis=1) * pace**2 > UNLIKELY_SILENCE * np.maximum(spread, pace)) & (selling.sum(axis=1) > 3)
+    if is_late.any():
+        notes.append(f"{counted(is_late.sum(), 'product')} began late: the zeros before count as not on sale.")
+    product, period = np.nonzero(is_known & ~(silent & is_late[:, None]))
+    return pd.DataFrame({"product": product, "time": period * 1.0, "length": 1.0, "units": figures[product, period]})
+
+
+def _differenced(totals: Floats, notes: list[str]) -> pd.DataFrame:
+    """Over a gap, the rise is the sales of all its periods together."""
+    product, start, end, before, after = _steps(totals)
+    units = after - before
+    has_sold = np.asarray((totals > 0).any(axis=1))[product]
+    is_early = has_sold & ~np.logical_or.accumulate(totals > 0, axis=1)[product, start]
+    is_fall = units < 0
+    # A figure that is out of line with both of its neighbours spoils the step on each side.
+    is_stray = (product[1:] == product[:-1]) & (before[:-1] <= after[1:]) & (is_fall[:-1] | is_fall[1:])
+    is_echo = (np.append(is_stray, False) | np.append(False, is_stray))[: len(units)] & ~is_fall & ~is_early
+    notes.append("The figures are running totals. Each product's first is its starting point, not a period's sales.")
+    for count, what in (
+        ((is_early & (after > 0)).sum(), "first jump{} from 0, with the zeros before,"),
+        (is_fall.sum(), "fall{}"),
+        (is_echo.sum(), "rise{} that a fall undoes or led to"),
+    ):
+        if count:
+            notes.append(f"{count:,} {what.format('s' * (int(count) > 1))} counted as unknown.")
+    if bridged := (end - start > 1).sum():
+        notes.append(f"Over {counted(bridged, 'gap')} in a product's totals, the rise was shared between the periods.")
+    spans = pd.DataFrame(
+        {"product": product, "time": (start + 1 + end) / 2, "length": end - start * 1.0, "units": units}
+    )
+    return spans[~is_early & ~is_fall & ~is_echo]
+
+
+def _by_week(spans: pd.DataFrame, days_per_figure: float) -> pd.DataFrame:
+    weighed = spans.assign(week=spans.time // WEEK, time=spans.time * spans.length)
+    weeks = weighed.groupby(["product", "week"], as_index=False).sum()
+    return weeks.assign(
+        time=(weeks.time / weeks.length - WEEK // 2) / WEEK, length=weeks.length * days_per_figure / WEEK
+    ).drop(columns="week")

@@ -1,0 +1,95 @@
+"""Turn a controller's answer into an assortment, in the same way for every controller."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from policysim.sim.arrays import Array, Floats, Ints
+from policysim.sim.errors import DecisionError
+from policysim.sim.lanes import Lanes
+from policysim.sim.season.parameters import MAX_PRODUCTS
+from policysim.sim.season.state import EMPTY
+from policysim.sim.streams import Stream
+
+FORESIGHT = object()  # the clairvoyant's answer. The stage chooses for it, so the true rates never leave the stage.
+RANK_MASK = (1 << MAX_PRODUCTS.bit_length()) - 1
+MAGNITUDE = (1 << 63) - 1
+BARRED = int(np.array(-np.inf).view(np.int64) ^ MAGNITUDE) + RANK_MASK + 1  # no key for a score of -inf is higher
+
+
+class Chooser:
+    """Takes the highest scores. Ties go round a random circle of the products, from a random place in each period.
+
+    Every policy meets the same circle and places, so those that try untested products mostly try the same ones. With
+    one place for the whole season, a product that had won a tie would win every later one.
+    """
+
+    def __init__(self, slots: int, products: Ints, stream: Stream) -> None:
+        self._slots, self._stream = slots, stream
+        self._order = stream.by_item(products).uniform(0).reshape(-1, len(products)).argsort(axis=1).astype(np.int32)
+        self._ranks = _inverted(self._order)
+        self._keys = np.empty(self._order.shape, np.int64)
+
+    def __call__(self, scores: Floats, period: int) -> Ints:
+        turns = (self._stream.uniform(period) * scores.shape[1]).astype(np.int32)
+        _fill_keys(scores.view(np.int64), self._ranks, turns, self._keys)
+        self._keys.partition(-self._slots, axis=1)
+        chosen = _products_of(self._keys, self._slots, self._order, turns)
+        chosen.sort(axis=1)  # so that equal assortments add up to equal sums
+        return chosen
+
+
+def checked_scores(action: Any, lanes: Lanes, products: int, period: int) -> tuple[Floats, Array | None]:
+    """Scores shaped (replication, product) and, if the answer was true or false, how many it asked for."""
+    try:
+        answer = np.asarray(action)
+    except ValueError:  # ragged
+        answer = np.empty(0, object)
+    if answer.shape != (lanes.size, products) or answer.dtype.kind not in "biuf":
+        found = f"an array of shape {answer.shape}" if answer.dtype.kind in "biuf" else type(action).__name__
+        raise DecisionError(
+            f"replications {lanes.replications[0]} to {lanes.replications[-1]}, period {period + 1}: the answer is "
+            f"{found}. Return an array shaped like season.mean: a score for each product, or true for those to show."
+        )
+    if answer.dtype.kind == "b":
+        return np.ascontiguousarray(np.where(answer, 1.0, -np.inf)), answer.sum(axis=1)
+    scores = np.ascontiguousarray(answer, np.float64)
+    if np.isnan(scores.min()):
+        replication = lanes.replication_of(int(np.isnan(scores).any(axis=1).argmax()))
+        raise DecisionError(
+            f"replication {replication}, period {period + 1}: a score is NaN. Use -np.inf to rule a product out."
+        )
+    return scores, None
+
+
+@njit(cache=True)
+def _inverted(order: Ints) -> Ints:
+    ranks = np.empty_like(order)
+    for row in range(len(order)):
+        for rank, product in enumerate(order[row]):
+            ranks[row, product] = rank
+    return ranks
+
+
+@njit(cache=True)
+def _fill_keys(bits: Ints, ranks: Ints, turns: Ints, keys: Ints) -> None:
+    """Integers that sort as the scores do. Beyond its tenth digit, a score gives way to the product's random rank."""
+    products = bits.shape[1]
+    for row, turn in enumerate(turns):
+        for product in range(products):
+            size = bits[row, product] & MAGNITUDE
+            signed = -size if bits[row, product] < 0 else size
+            rank = ranks[row, product] + turn
+            rank -= products * (rank >= products)
+            # Rounding, where cutting off would part 1.0 from 0.9999999999999999.
+            keys[row, product] = ((signed + RANK_MASK // 2) & ~RANK_MASK) | rank
+
+
+@njit(cache=True)
+def _products_of(keys: Ints, slots: int, order: Ints, turns: Ints) -> Ints:
+    chosen = np.empty((len(keys), slots), np.int32)
+    for row in range(len(keys)):
+        for slot, key in enumerate(keys[row, -slots:]):
+            chosen[row, slot] = order[row, (key & RANK_MASK) - turns[row]] if key > BARRED else EMPTY
+    return chosen

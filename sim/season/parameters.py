@@ -1,0 +1,121 @@
+"""The `[season]` table of a scenario."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from policysim.sim.schema import BadKey, FileFormat, Money, Table, Whole
+
+MAX_PRODUCTS = 100_000
+MAX_PERIODS = 1000
+MAX_DISPERSION = 10_000
+MEANS = (1e-6, 1e5)  # units a period
+MAX_VARIANCE_PER_MEAN = 1e5
+MIN_SHAPE = 1e-3
+MARGINS = (1e-9, 1e12)
+
+Products = Annotated[Whole, Field(ge=1, le=MAX_PRODUCTS)]
+Fade = Annotated[float, Field(ge=0, lt=1)]
+PeriodDays = Annotated[Whole, Field(ge=1, le=366)]
+
+
+def most_variance(mean: Any) -> Any:
+    """Of a number or an array."""
+    by_shape, by_size = mean * mean / MIN_SHAPE, mean * MAX_VARIANCE_PER_MEAN
+    return by_shape * (by_shape < by_size) + by_size * (by_shape >= by_size)
+
+
+class Prior(Table):
+    """The Gamma distribution of products' sales per period."""
+
+    mean: Annotated[float, Field(ge=MEANS[0], le=MEANS[1])]
+    variance: Annotated[float, Field(ge=0)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_shape_and_rate(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or not given.keys() & {"shape", "rate", "scale"}:
+            return given
+        if "scale" in given:
+            raise BadKey("scale", "this word has two meanings. Give shape and rate, whose mean is shape / rate.")
+        if given.keys() != {"shape", "rate"}:
+            raise ValueError("give either mean and variance, or shape and rate.")
+        for key, value in given.items():
+            if type(value) not in (int, float) or not 1e-12 < value < 1e18:
+                raise BadKey(key, f"it must be a number above 0, not {value!r}.")
+        return {"mean": given["shape"] / given["rate"], "variance": given["shape"] / given["rate"] ** 2}
+
+    @model_validator(mode="after")
+    def _is_not_too_wide(self) -> Self:
+        if self.variance > most_variance(self.mean):
+            raise BadKey("variance", f"with this mean, the limit is {most_variance(self.mean):,.6g}.")
+        return self
+
+
+class CatalogueFile(FileFormat):
+    """The other keys name columns. One that is left out is looked for under its usual names."""
+
+    file: str
+    product: str | None = None
+    margin: str | None = None
+    mean: str | None = None
+    variance: str | None = None
+    where: dict[str, str | list[str]] = Field(default_factory=dict)
+
+
+class SalesHistory(FileFormat):
+    """Sales by product and period. What is left out is worked out from the file."""
+
+    file: str
+    product: str | None = None
+    period: str | None = None
+    units: str | None = None
+    cumulative: bool | None = None
+    missing: Literal["zero", "unknown"] | None = None
+    fade_by: Literal["period", "showing"] | None = None
+    date_format: str | None = None
+    where: dict[str, str | list[str]] = Field(default_factory=dict)
+
+
+def _as_a_table(given: Any) -> Any:
+    return {"file": given} if isinstance(given, str) else given
+
+
+AnyProducts = Annotated[
+    Annotated[Products, Tag("count")] | Annotated[CatalogueFile, BeforeValidator(_as_a_table), Tag("catalogue")],
+    Discriminator(lambda given: "catalogue" if isinstance(given, str | dict | CatalogueFile) else "count"),
+]
+
+
+class Assumed(Table):
+    """What controllers are told, where that differs from the season that is simulated."""
+
+    prior: Prior | None = None
+    mean_factor: Annotated[float, Field(ge=0.01, le=100)] = 1.0
+    variance_factor: Annotated[float, Field(ge=0, le=10_000)] = 1.0
+
+
+class SeasonParameters(Table):
+    """A key that is None here is fitted to the history, or else takes its default."""
+
+    products: AnyProducts | None = None
+    slots: Products
+    periods: Annotated[Whole, Field(ge=1, le=MAX_PERIODS)] | None = None
+    period_days: PeriodDays | None = None
+    lead_periods: Annotated[Whole, Field(ge=0, le=MAX_PERIODS)] = 0
+    margin: Annotated[float, Field(gt=0, le=MARGINS[1])] | None = None
+    prior: Prior | None = None
+    swap_cost: Money = 0.0
+    dispersion: Annotated[float, Field(ge=1, le=MAX_DISPERSION)] | None = None
+    fade_per_period: Fade | None = None
+    fade_per_showing: Fade | None = None
+    history: Annotated[SalesHistory, BeforeValidator(_as_a_table)] | None = None
+    assumed: Assumed = Assumed()
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        needed = ["products", "periods", *["prior"] * (not isinstance(self.products, CatalogueFile))]
+        for key in needed if self.history is None else ():
+            if getattr(self, key) is None:
+                raise BadKey(key, "this key is required. Add it, or a `history` to fit it to.")
+        return self
