@@ -61,7 +61,7 @@ class Stream:
         draws = _gammas(self.keys, time, flat, LAYER_WIDTHS)
         if flat.min() < 1:
             small = np.flatnonzero(flat < 1)
-            with np.errstate(divide="ignore"):  # a shape of 0 gives 0
+            with np.errstate(divide="ignore", over="ignore"):  # a shape of 0 gives 0
                 draws[small] *= np.exp(np.log(self.at(small).uniform(time, SCALING_DRAW)) / flat[small])
         return draws.reshape(shapes.shape)
 

@@ -24,7 +24,9 @@ class Market:
     swap_cost: float
 
     def ladder(self, family: Family, prices: Floats, nodes: int) -> Ladder:
-        low, high = prices.min() - self.swap_cost, prices.max() + self.swap_cost
+        # No nodes are spent on margins that the prior all but rules out.
+        reach = family.margin * (family.roots[-1] + 10 * np.sqrt(family.roots[-1]) + 40) / family.rate
+        low, high = min(prices.min() - self.swap_cost, reach), min(prices.max() + self.swap_cost, reach)
         return ladder.build(family.margin, family.rate, family.roots, low, high, self.periods, nodes)
 
 
