@@ -13,11 +13,11 @@ QUANTILE_STEPS = 1024
 
 
 @njit(cache=True, error_model="numpy")
-def means(shape: Floats, rate: Floats, margin: Floats) -> Floats:
+def means(shape: Floats, rate: Floats, margin: Floats, more_units: float = 0.0) -> Floats:
     scores = np.empty_like(shape)
     for row in range(len(shape)):
         for product in range(len(margin)):
-            scores[row, product] = margin[product] * shape[row, product] / rate[row, product]
+            scores[row, product] = margin[product] * (shape[row, product] + more_units) / rate[row, product]
     return scores
 
 

@@ -14,6 +14,7 @@ from policysim.sim.season.state import SeasonState
 from policysim.sim.streams import Stream
 
 FEATURES: frozenset[str] = frozenset()
+TIE_BREAK = 1e-6  # of a unit sold. Of two equal means, it lifts the less certain, which is worth more later.
 DESCRIPTIONS = {
     "greedy": "Shows what has the best expected margin, and tests nothing on purpose",
     "thompson": "Thompson sampling: shows the best of a random draw from each belief",
@@ -48,7 +49,9 @@ def start(options: IndexRule, brief: Brief, plan: Plan, lanes: Lanes, stream: St
         if options.kind == "caro_gallien":
             factor = indices.exploration_factor(beliefs.periods_ahead(period, model.lead_periods))
             return indices.caro_gallien(shape, rate, beliefs.margin, factor)
-        return indices.means(draws.gamma(period, shape) if options.kind == "thompson" else shape, rate, beliefs.margin)
+        if options.kind == "thompson":
+            return indices.means(draws.gamma(period, shape), rate, beliefs.margin)
+        return indices.means(shape, rate, beliefs.margin, TIE_BREAK)
 
     def decide(state: SeasonState) -> Floats:
         scores, period, hurdle = score(state), state.next_to_choose, options.swap_hurdle

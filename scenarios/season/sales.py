@@ -114,8 +114,9 @@ def _differenced(totals: Floats, notes: list[str]) -> pd.DataFrame:
     has_sold = np.asarray((totals > 0).any(axis=1))[product]
     is_early = has_sold & ~np.logical_or.accumulate(totals > 0, axis=1)[product, start]
     is_fall = units < 0
-    # A figure that is out of line with both of its neighbours spoils the step on each side.
-    is_stray = (product[1:] == product[:-1]) & (before[:-1] <= after[1:]) & (is_fall[:-1] | is_fall[1:])
+    # A figure that is far out of line with both of its neighbours spoils the step on each side.
+    lesser, greater = np.minimum(units[:-1], units[1:]), np.maximum(units[:-1], units[1:])
+    is_stray = (product[1:] == product[:-1]) & (greater >= -lesser) & (-lesser > greater / 2)
     is_echo = (np.append(is_stray, False) | np.append(False, is_stray))[: len(units)] & ~is_fall & ~is_early
     notes.append("The figures are running totals. Each product's first is its starting point, not a period's sales.")
     for count, what in (

@@ -8,6 +8,7 @@ import policysim
 from policysim.scenarios.schema import RunSettings
 from policysim.scenarios.stages import STAGES
 from policysim.sim.metrics import COST, COST_TAIL
+from policysim.sim.season import parameters as season
 from policysim.sim.shop.calendar_keys import Promotion
 from policysim.sim.shop.demand_keys import HistoryDemand
 from policysim.sim.shop.parameters import Assumed, ShopParameters
@@ -25,6 +26,7 @@ WAREHOUSE_TABLES = (
     ReplayedOrders,
     SlottingFile,
 )
+SEASON_TABLES = (season.SeasonParameters, season.Prior, season.CatalogueFile, season.SalesHistory, season.Assumed)
 ROOT = Path(__file__).parents[2]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 
@@ -43,7 +45,7 @@ def test_the_manual_names_every_key_controller_and_metric():
     manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
     names = {
         key
-        for table in (RunSettings, ShopParameters, HistoryDemand, Assumed, Promotion, *WAREHOUSE_TABLES)
+        for table in (RunSettings, ShopParameters, HistoryDemand, Assumed, Promotion, *WAREHOUSE_TABLES, *SEASON_TABLES)
         for key in table.model_fields
     }
     for stage in STAGES.values():
@@ -54,7 +56,17 @@ def test_the_manual_names_every_key_controller_and_metric():
 
 
 @pytest.mark.parametrize(
-    "page", ["scenarios.md", "shop.md", "own-policies.md", "commands.md", "warehouse.md", "robot-controllers.md"]
+    "page",
+    [
+        "scenarios.md",
+        "shop.md",
+        "own-policies.md",
+        "commands.md",
+        "warehouse.md",
+        "robot-controllers.md",
+        "season.md",
+        "assortment.md",
+    ],
 )
 def test_the_manuals_examples_run(page, here):
     """A block that opens with a file's name is saved as that file. Other Python blocks are run."""

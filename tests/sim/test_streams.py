@@ -73,3 +73,27 @@ def test_demand_tables_match_scipy(mean, dispersion, reference):
     table = counts_table(mean, dispersion)
     assert table == pytest.approx(reference.pmf(np.arange(len(table))), rel=1e-6, abs=1e-14)
     assert reference.sf(len(table) - 1) < 1e-12
+
+
+@pytest.mark.parametrize("shape", [0.02, 0.6, 1.0, 2.5, 40.0, 1e7])
+def test_gamma_draws_follow_the_gamma_distribution_into_its_tails(shape):
+    draws = Streams(1).open("x", lanes(range(400_000))).gamma(3, np.full(400_000, shape))
+    cuts = stats.gamma.ppf([1e-4, 1e-3, *np.linspace(0.01, 0.99, 50), 0.999, 0.9999], shape)
+    expected = np.diff([0, *stats.gamma.cdf(cuts, shape), 1]) * len(draws)
+    assert stats.chisquare(np.bincount(np.searchsorted(cuts, draws)), expected).pvalue > 0.001
+
+
+@pytest.mark.parametrize("mean", [0.05, 3.0, 9.99, 10.0, 27.3, 300.0, 2e6])
+def test_poisson_draws_follow_the_poisson_distribution(mean):
+    draws = Streams(1).open("x", lanes(range(400_000))).poisson(3, np.full(400_000, mean))
+    cuts = np.unique(stats.poisson.ppf([1e-4, *np.linspace(0.01, 0.99, 50), 0.9999], mean))
+    expected = np.diff([0, *stats.poisson.cdf(cuts, mean), 1]) * len(draws)
+    assert stats.chisquare(np.bincount(np.searchsorted(cuts, draws)), expected).pvalue > 0.001
+
+
+def test_a_lane_draws_the_same_gamma_and_poisson_alone_as_among_others():
+    stream, sizes = Streams(1).open("x", lanes(range(3000))), np.geomspace(0.01, 100, 3000)
+    some = np.arange(5, 3000, 7)
+    assert (stream.at(some).gamma(2, sizes[some]) == stream.gamma(2, sizes)[some]).all()
+    assert (stream.at(some).poisson(2, sizes[some]) == stream.poisson(2, sizes)[some]).all()
+    assert not stream.gamma(2, 0 * sizes).any()

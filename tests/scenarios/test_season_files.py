@@ -1,0 +1,293 @@
+import json
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import policysim
+from policysim import InputError
+from policysim.cli import app
+from policysim.scenarios.study.cases import resolve
+from seasons import means, scenario
+
+pytestmark = pytest.mark.usefixtures("here")
+
+FIGURES = (
+    "mean",
+    "variance",
+    "dispersion",
+    "fade_per_period",
+    "fade_per_showing",
+    "products",
+    "periods",
+    "period_days",
+)
+MONDAYS = pd.date_range("2025-11-24", periods=10, freq="7D")
+
+
+def drawn(products=60, periods=10, shape=2.0, scale=10.0, dispersion=1.0, fade=0.0, seed=0):
+    random = np.random.default_rng(seed)
+    rates = random.gamma(shape, scale, (products, 1)) * (1 - fade) ** np.arange(periods)
+    sales = random.poisson(rates if dispersion == 1 else random.gamma(rates / (dispersion - 1), dispersion - 1))
+    codes = pd.Index([f"{code:04}" for code in range(products)], name="product")
+    return pd.DataFrame(sales, codes, [f"week {week + 1}" for week in range(periods)])
+
+
+def long(wide, labels=None, period="week"):
+    wide = wide if labels is None else wide.set_axis(labels, axis=1)
+    return wide.rename_axis(columns=period).stack().rename("units").reset_index().sample(frac=1, random_state=0)
+
+
+def fit(table, **options):
+    text = table if isinstance(table, str) else table.to_csv(index=table.index.name is not None, float_format="%.0f")
+    Path("sales.csv").write_text(text, encoding="utf-8")
+    return policysim.fit_season("sales.csv", **options)
+
+
+def figures(found):
+    return {name: getattr(found, name) for name in FIGURES}
+
+
+def cli(*arguments, status=0):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+@pytest.mark.parametrize(
+    ("shape", "scale", "dispersion", "fade"), [(2, 10, 1, 0), (0.5, 1, 1, 0), (4, 5, 10, 0), (1, 30, 4, 0.08)]
+)
+@pytest.mark.parametrize("is_cumulative", [False, True])
+def test_the_fit_recovers_the_truth(shape, scale, dispersion, fade, is_cumulative):
+    sales = drawn(6000, 12, shape, scale, dispersion, fade)
+    found = fit(sales.cumsum(axis=1) if is_cumulative else sales)
+    assert found.cumulative == is_cumulative
+    assert found.mean == pytest.approx(shape * scale, rel=0.05)
+    assert found.variance == pytest.approx(shape * scale**2, rel=0.12)
+    assert found.dispersion == pytest.approx(dispersion, rel=0.06)
+    assert (found.fade_per_period, found.fade_per_showing) == pytest.approx((fade, 0), rel=0.05)
+
+
+def test_steady_poisson_sales_are_seldom_given_fading_or_dispersion():
+    fits = [fit(drawn(30, 8, seed=seed)) for seed in range(40)]
+    assert sum(found.fade_per_period > 0 or found.dispersion > 1 for found in fits) <= 3
+
+
+@pytest.mark.parametrize("by", ["period", "showing"])
+def test_late_starters_tell_wearing_out_from_a_fading_season(by):
+    random = np.random.default_rng(0)
+    age = np.arange(16) - random.integers(0, 10, (800, 1))
+    rates = random.gamma(4, 10, (800, 1)) * 0.85 ** (age if by == "showing" else np.arange(16))
+    found = fit(drawn(800, 16).mul(0).add(random.poisson(rates)).mask(age < 0))
+    assert getattr(found, f"fade_per_{by}") == pytest.approx(0.15, abs=0.005)
+    assert found.mean == pytest.approx(40, rel=0.06)
+
+
+FORMS = {
+    "long": long,
+    "long, by number": lambda sales: long(sales, range(1, 11)),
+    "long, over the new year": lambda sales: long(sales, [48, 49, 50, 51, 52, 1, 2, 3, 4, 5]),
+    "long, by ISO week": lambda sales: long(sales, MONDAYS.strftime("%G-W%V"), "period"),
+    "long, by date": lambda sales: long(sales, MONDAYS.strftime("%d/%m/%Y"), "Date").assign(price=9, note="x"),
+    "long, in two shops": lambda sales: pd.concat(
+        [long(sales // 2).assign(shop="a"), long(sales - sales // 2).assign(shop="b")]
+    ),
+    "dates as headings": lambda sales: sales.set_axis(MONDAYS.strftime("%m/%d/%Y"), axis=1),
+    "dates in words": lambda sales: sales.set_axis(MONDAYS.strftime("%d %b %Y"), axis=1),
+    "newest first": lambda sales: sales.iloc[:, ::-1],
+    "no corner": lambda sales: sales.rename_axis(None).to_csv(),
+    "totals and a price": lambda sales: (
+        pd.concat([sales, sales.sum().to_frame("Grand Total").T]).rename_axis("SKU").assign(Total=1, price=9)
+    ),
+    "a title and a footnote": lambda sales: f"Sales, by week\n\n{sales.to_csv(sep=';')}\nExported by head office\n",
+    "listed twice": lambda sales: pd.concat([sales, sales[:7]]),
+    "in two shops": lambda sales: pd.concat([(sales // 2).assign(store=1), (sales - sales // 2).assign(store=2)]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_the_same_sales_gives_the_same_fit(form):
+    sales = drawn(dispersion=3, fade=0.1)
+    assert figures(fit(FORMS[form](sales))) == pytest.approx(figures(fit(sales)), rel=1e-9)
+
+
+def test_a_workbook_with_real_dates_as_headings():
+    sales = drawn(fade=0.1)
+    sales.set_axis(MONDAYS, axis=1).to_excel("sales.xlsx", startrow=2)
+    assert figures(policysim.fit_season("sales.xlsx")) == pytest.approx(figures(fit(sales)))
+
+
+def test_days_are_added_into_weeks_and_periods_of_another_length_are_scaled():
+    days = drawn(200, 56, scale=2)
+    rows = long(days, pd.date_range("2026-01-05", periods=56), "date")
+    weekly = fit(days.T.groupby(np.arange(56) // 7).sum().T.add_prefix("week "))
+    assert figures(fit(rows)) == pytest.approx(figures(weekly))
+    fortnightly = fit(rows, period_days=14)
+    assert (fortnightly.mean, fortnightly.variance, fortnightly.periods) == pytest.approx(
+        (2 * weekly.mean, 4 * weekly.variance, 4)
+    )
+
+
+def test_an_export_without_its_zeros_is_asked_about():
+    sales = drawn(300, shape=1, scale=2)
+    sales = sales[sales.any(axis=1)]
+    rows = long(sales).query("units > 0")
+    with pytest.raises(InputError, match=r"none has a 0\. Set `missing`"):
+        fit(rows)
+    assert figures(fit(rows, missing="zero")) == pytest.approx(figures(fit(sales)))
+    assert fit(rows, missing="unknown").mean > 1.1 * fit(sales).mean
+
+
+def test_one_blank_cell_is_unknown_and_reported():
+    found = fit("product,week 1,week 2,week 3\na,100,,100\nb,100,100,100\n")
+    assert found.mean == pytest.approx(100)
+    assert "no figure for a period (1 time)" in found.notes[0]
+
+
+@pytest.mark.parametrize("row", ["10,10,10,10", "10,20,30,40"])
+def test_three_products_with_equal_sales_do_not_collapse_to_certainty(row):
+    found = fit("product,w1,w2,w3,w4\n" + "".join(f"{code},{row}\n" for code in "abc"))
+    assert found.mean == pytest.approx(10)
+    assert 2 < found.variance < 5  # what four weeks of Poisson sales could hide
+    assert any("does not prove them equal" in caveat for caveat in found.caveats)
+
+
+def test_falls_first_jumps_and_misprints_in_running_totals_are_unknown_and_counted():
+    rows = [
+        "a,500,510,520,530,540,550",
+        "b,0,0,900,910,920,930",  # a first jump
+        "c,100,110,12,130,140,150",  # a misprint
+        "d,100,110,120,990,140,150",
+        "e,100,110,,removed,140,150",
+        "f,100,110,120,130,140,139",
+    ]
+    found = fit("\n".join(["id,w1,w2,w3,w4,w5,w6", *rows]))
+    assert (found.mean, found.dispersion) == pytest.approx((10, 1))
+    assert all(part in " ".join(found.notes) for part in ("1 first jump", "3 falls", "2 rises", "1 gap", "'removed'"))
+
+
+def test_the_dress_sales_are_read_and_their_season_gives_a_verdict(shared):
+    file = shared / "data" / "dress_sales.csv"
+    found = json.loads(cli("fit", "season", file, "--json", "--out", "in here/dresses.toml").stdout)
+    table = pd.read_csv(file).drop_duplicates("Dress_ID").iloc[:, 1:-1].apply(pd.to_numeric, errors="coerce")
+    rises = table.where(table > 0).diff(axis=1).where(lambda rise: rise >= 0)
+    fading = np.mean((1 - found["fade_per_period"]) ** np.arange(1, 23))
+    assert found["mean"] * fading == pytest.approx(rises.mean(axis=1).mean(), rel=0.1)
+    assert (found["cumulative"], found["periods"], found["period_days"]) == (True, 23, 2)
+    assert 5 < found["dispersion"] < 20
+    assert all(part in " ".join(found["notes"]) for part in ("'Total_Sales'", "first jumps", "falls", "repeated"))
+    output = cli("run", "in here/dresses.toml", "--set", "run.replications=200", "--out", "out").output
+    assert "Switch to" in output
+    assert "The season against its history" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+def test_the_written_scenario_runs_from_its_own_folder_and_is_not_overwritten():
+    found = fit(drawn(), slots=5, margin=2.5)
+    cli("fit", "season", "sales.csv", "--slots", 5, "--margin", 2.5, "--set", "season.swap_cost=3", "--out", "a/b.toml")
+    season = tomllib.loads(Path("a/b.toml").read_text())["season"]
+    assert (season["slots"], season["margin"], season["swap_cost"], season["history"]) == (
+        5,
+        2.5,
+        3,
+        {"file": "../sales.csv"},
+    )
+    assert season["prior"] == pytest.approx({"mean": found.mean, "variance": found.variance}, rel=1e-3)
+    assert "is valid" in cli("check", "a/b.toml").output
+    assert "already exists" in cli("fit", "season", "sales.csv", "--out", "a/b.toml", status=2).output
+
+
+def test_a_history_fills_only_what_the_scenario_leaves_out():
+    found = fit(drawn(dispersion=4, fade=0.1))
+    stage = resolve(scenario(history="sales.csv", products=None, prior=None, dispersion=2.0)).cases[0].stages["season"]
+    model = stage.true
+    assert (model.products, model.periods, model.dispersion, model.fade_per_period) == pytest.approx(
+        (60, 8, 2, found.fade_per_period)
+    )
+    assert model.catalogue.mean[0] == pytest.approx(found.mean)
+    assert "season.prior is not the one" in resolve(scenario(history="sales.csv")).cases[0].stages["season"].caveats[-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "the file is empty"),
+        ("product,week 1,week 2\n", "no rows under the header"),
+        ("product,colour\na,red\nb,blue\n", "no sales by period"),
+        ("product,week 1,week 2\na,2,1\n", "one product"),
+        ("product,week 1,week 2\na,0,0\nb,0,0\n", "no sales in any period"),
+        ("product,week 1,week 2\na,19.99,2\nb,3,1\n", "row 2, column 'week 1': '19.99' is not a whole number"),
+        ("product,week 1,week 2\na,1,2\nb,3,1x\n", "row 3, column 'week 2'"),
+        ("product,week 1,week 2\na,1,2\n,3,1\nb,2,2\n", "row 3, column 'product'.* is blank"),
+        ("product,week 1,week 2\na,1,2\nb,3,4\n", "Set `cumulative`"),
+        ("product,qty 1,qty 2,value 1,value 2\na,1,2,3,4\nb,2,1,4,3\n", "like 'qty 1' or those like 'value 1'"),
+        ("product,week,stock,sold out\na,1,2,3\nb,1,2,3\n", "Set `units` to one of: stock, sold out"),
+    ],
+)
+def test_a_history_that_cannot_be_read_says_why(text, message):
+    with pytest.raises(InputError, match=f"sales.csv: .*{message}"):
+        fit(text)
+
+
+def read(text, columns=None, **season):
+    Path("range.csv").write_text(text, encoding="utf-8")
+    given = scenario(products={"file": "range.csv", **(columns or {})}, **{"prior": None} | season)
+    stage = resolve(given).cases[0].stages["season"]
+    found = stage.true.catalogue
+    rows = np.column_stack([found.margin, found.mean, found.variance]).round(9).tolist()
+    return dict(zip(found.codes.tolist(), rows, strict=True)), stage.data_notes
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("product,margin,mean,variance\n007,2.5,10,4\n7,1250,4,16\n", None),
+        ("Our range\n\nName;SKU;Margin (€);Prior mean;SD\nx;007;2,50 €;10;2\ny;7;1.250,00 €;4;4\n;Total;;14;\n", None),
+        ("shape,rate,margin,ref\n25,2.5,2.5,007\n1,0.25,1250,7\n", None),
+        (
+            "c,p,f,var,on\n007,2.5,10,4,y\n7,1250,4,16,y\n7,1,1,1,n\n",
+            {"margin": "P", "mean": "f", "where": {"on": "y"}},
+        ),
+    ],
+)
+def test_a_catalogue_gives_each_product_its_own_figures(text, columns):
+    assert read(text, columns)[0] == {"7": [1250, 4, 16], "007": [2.5, 10, 4]}
+
+
+def test_what_a_catalogue_leaves_out_comes_from_the_season_and_is_reported():
+    products, notes = read(
+        "product,margin,mean,Varianz\na,,20,1\nb,3,,1\n", margin=2.0, prior={"mean": 10, "variance": 25}
+    )
+    assert products == {"a": [2, 20, 100], "b": [3, 10, 25]}
+    assert all(
+        part in " ".join(notes) for part in ("'Varianz' played no part", "no margin in row 2", "no mean in row 3")
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a,1,2,3\na,1,2,3", "row 3, column 'product': 'a' is listed twice"),
+        ("a,,2,3\nb,1,2,3", "row 2 has no margin"),
+        ("a,-1,2,3", "'a' has a margin of -1"),
+        ("a,1,0,3", "'a' has a mean of 0"),
+        ("a,1,2,-3", "'a' has a variance of -3"),
+        ("a,40%,2,3", "row 2, column 'margin': '40%' is not a number"),
+        ("a,1,2,3\nb,1,2,3\nPrinted today,,,", "'Printed today' has no figures"),
+    ],
+)
+def test_a_bad_catalogue_is_refused_by_row(rows, message):
+    with pytest.raises(InputError, match=f"range.csv: .*{message}"):
+        read(f"product,margin,mean,variance\n{rows}\n")
+
+
+def test_the_shared_fashion_scenario_recommends_the_lagrangian_index_with_its_saving_per_season(shared):
+    results = policysim.run(shared / "scenarios" / "fashion.toml", workers=1)
+    found = results.recommendation["base"]
+    assert (found["policy"], found["saving_per_year"]) == ("lagrangian", None)
+    assert found["saving_per_season"]["mean"] == pytest.approx(168 * found["saving_per_day"]["mean"])
+    assert found["sentence"].endswith("a season.")
+    assert means(results)[["greedy", "lagrangian"]].tolist() == pytest.approx([93, 74], abs=1.2)
+    assert means(results, "shortfall_from_bound")[:3].tolist() == pytest.approx([0.182, 0.136, 0.025], abs=0.006)
