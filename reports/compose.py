@@ -42,9 +42,11 @@ def _in_full(view: CaseView, title: str) -> list[Section]:
     details = [costs.differences(view)] if view.differences else []
     details += [costs.requirements(view)] if len(view.table("requirements")) else []
     details.append(costs.breakdown(view))
-    (first_page if len(view.policies) <= MAX_BESIDE_CHARTS else details[0].blocks).append(costs.overview_charts(view))
-    for stage in view.record["stages"]:
-        details += import_module(f"policysim.reports.sections.{stage}").sections(view)
+    stages = [import_module(f"policysim.reports.sections.{stage}") for stage in view.record["stages"]]
+    foremost = [stage.foremost_chart(view) for stage in stages if hasattr(stage, "foremost_chart")]
+    beside = first_page if len(view.policies) <= MAX_BESIDE_CHARTS else details[0].blocks
+    beside.append(costs.overview_charts(view, foremost))
+    details += [section for stage in stages for section in stage.sections(view)]
     details += training.sections(view)
     details += [costs.all_metrics(view), method.assumptions(view)]
     return [Section(title, first_page, new_page=bool(title)), replace(details[0], new_page=True), *details[1:]]

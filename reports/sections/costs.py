@@ -31,9 +31,11 @@ FILLS = (
 )
 
 
-def overview_charts(view: CaseView) -> Charts:
-    charts = [_cost_and_service(view, metric) for metric in view.service[:1]]
-    return Charts([_differences_chart(view), *charts] if view.differences else charts)
+def overview_charts(view: CaseView, of_the_stage: list[Chart]) -> Charts:
+    charts = [_cost_and_service(view, metric) for metric in view.service[:1] if metric.unit == "share"] + of_the_stage
+    # An oracle's saving would dwarf the real ones.
+    names = [name for name in view.drawn(MAX_ROWS_DRAWN) if name != view.baseline and not view.is_oracle(name)]
+    return Charts([_differences_chart(view, names), *charts] if names else charts)
 
 
 def differences(view: CaseView) -> Section:
@@ -45,12 +47,16 @@ def differences(view: CaseView) -> Section:
             for metric in view.service:
                 found = view.differences[policy, metric.name]
                 scale = plotting.scale_of(metric)
-                row.append(_with_interval(scale * found.difference, scale * found.low, scale * found.high, 2))
+                places = money_decimals(found.difference) if metric.unit == "money" else 2
+                row.append(_with_interval(scale * found.difference, scale * found.low, scale * found.high, places))
             rows.append([*row, change.verdict])
     headings = [
         "Policy",
         view.per_day("Cost"),
-        *(f"{metric.label} ({'points' if metric.unit == 'share' else metric.unit})" for metric in view.service),
+        *(
+            f"{metric.label} (points)" if metric.unit == "share" else plotting.axis_label(metric, view)
+            for metric in view.service
+        ),
         "Cost verdict",
     ]
     explanation = (
@@ -149,9 +155,7 @@ def _estimate(metric: Metric, mean: float, low: float, high: float) -> str:
     return value if low == high else f"{value} ({least}\u00a0to\u00a0{most})"
 
 
-def _differences_chart(view: CaseView) -> Chart:
-    names = [name for name in view.drawn(MAX_ROWS_DRAWN) if name != view.baseline]
-
+def _differences_chart(view: CaseView, names: list[str]) -> Chart:
     def draw(figure: Figure) -> None:
         axes, looks = figure.subplots(), plotting.styles(view)
         margin = view.run["indifference"] * view.mean(view.baseline)

@@ -21,14 +21,14 @@ MAX_PANELS = 3
 def sections(view: CaseView) -> list[Section]:
     periods = view.table("season_by_period")
     note = f"Means over the first {counted(periods.replications.iloc[0], 'season')}."
-    unfolding = [_margins(view), _shortfalls(view), _best_found(view), *[_doubt(view)] * bool(periods.doubt.any())]
+    unfolding = [_shortfalls(view), _best_found(view), *[_doubt(view)] * bool(periods.doubt.any())]
     found = [Section("Through the season", [Charts(unfolding), Text(note + view.left_out(), "note")])]
     policy = view.chosen or view.baseline
     if len(view.of_policy("season_shown", policy)):
         beliefs = [_beliefs(view, policy)] if len(view.of_policy("season_beliefs", policy)) else []
         found.append(Section("One season in detail", [Charts([_shown(view), *beliefs])]))
     if len(view.of_policy("season_products", policy)):
-        found.append(Section(f'What "{policy}" shows most', _products(view, policy)))
+        found.append(Section(f'What "{policy}" opens with, and shows most later', _products(view, policy)))
     if len(view.table("history_rates")):
         found.append(Section("The season against its history", [Charts([_ranked_rates(view), _trend(view)])]))
     return found
@@ -54,15 +54,15 @@ def _by_period(
         label_axes(axes, "Period", label, whole="x")
         legend(figure, handles)
 
-    return chart(title, caption, draw, 2.9)
+    return chart(title, caption, draw, 2.7)
 
 
-def _margins(view: CaseView) -> Chart:
+def foremost_chart(view: CaseView) -> Chart:
     def add_clairvoyant(axes: Axes, handles: dict[str, Artist]) -> None:
         shared = view.of_policy("season_by_period", view.baseline)
         (handles["A clairvoyant"],) = axes.plot(shared.period, shared.clairvoyant, color="black", lw=0.8, marker="_")
 
-    caption = "A policy that tests more earns less at first, and more later."
+    caption = "Testing new products costs margin early, to earn more later." + view.left_out()
     label = f"Margin ({view.currency or 'money'} per period)"
     return _by_period(view, "Margin by period", caption, label, lambda own: own.margin, add_clairvoyant)
 
@@ -73,7 +73,7 @@ def _shortfalls(view: CaseView) -> Chart:
         title, label = "Shortfall by period", "Below the clairvoyant (%)"
         return _by_period(view, title, caption, label, lambda own: 100 * (1 - own.margin / own.clairvoyant))
     caption = (
-        "What each period's choice gives away, then and later, as a share of the bound per period. The mean over the "
+        "What each period's choice gives away, then and later, as a share of the bound per period. Failing to test costs most early on. The mean over the "
         "periods is the shortfall from the bound."
     )
     title, label = "Shortfall from the bound by period", "Shortfall (%)"

@@ -38,7 +38,7 @@ def _cases(views: Views) -> list[Block]:
         for number, (view, shown) in enumerate(zip(views.cases[:MAX_ROWS], values, strict=False), 1)
     ]
     service = [metric.label for metric in views.cases[0].service]
-    figures = ["Saving per day (interval)", *service, *["Above optimum"] * has_gaps]
+    figures = [f"Saving per {_saving_span(views.cases[0])} (interval)", *service, *["Above optimum"] * has_gaps]
     headings = [
         "Case",
         *(key_in_words(key).capitalize() for key in keys),
@@ -86,16 +86,23 @@ def _verdict(cases: list[CaseView]) -> Verdict:
     return Verdict(sentence, remarks, next(iter(counts))[0] if len(counts) == 1 else "keep")
 
 
+def _saving_span(view: CaseView) -> str:
+    """Seasons may differ in length, so their days cannot be compared."""
+    return "day" if view.span["name"] == "year" else view.span["name"]
+
+
 def _outcome(view: CaseView) -> list[str]:
     if view.chosen is None:
         return ["none", "", *[""] * len(view.service), ""]
-    saving, text = view.recommendation["saving_per_day"], money(0, view.currency, 0)
+    saving, text = view.recommendation[f"saving_per_{_saving_span(view)}"], money(0, view.currency, 0)
     if saving:
         mean, low, high = (math.nan if end is None else end for end in saving.values())
         text, span = money_range(mean, low, high, view.currency)
         text += f" ({span.replace(' ', NO_BREAK)})" * (low != high)
     service = []
     for metric in view.service:
-        now, before = (measure(metric, view.mean(policy, metric.name)) for policy in (view.chosen, view.baseline))
+        now, before = (
+            measure(metric, view.mean(policy, metric.name), view.currency) for policy in (view.chosen, view.baseline)
+        )
         service.append(f"{before} → {now}" if saving else now)
     return [view.chosen, text, *service, gap_text(view, view.chosen) if view.gaps_tell else "unknown"]

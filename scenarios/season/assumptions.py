@@ -50,7 +50,10 @@ def cost_note(model: SeasonModel) -> str:
         return text + f"There is no Lagrangian bound, as {reason}."
     text += "No policy that has to learn can expect more than the Lagrangian bound, {bound_per_period} a period"
     text += " after swap costs." if model.swap_cost else "."
-    return text + " It ignores the lead time, so part of every shortfall cannot be avoided." * bool(model.lead_periods)
+    text += " The shortfall from it is measured more precisely than the margin, which can pass it by chance."
+    return text + " The bound ignores the lead time, so part of every shortfall cannot be avoided." * bool(
+        model.lead_periods
+    )
 
 
 def likely_mistakes(model: SeasonModel, told: SeasonModel, season: SeasonParameters) -> list[str]:

@@ -10,11 +10,14 @@ THINGS = r"(product|item|article|sku|style|dress|stock(?= ?code))"
 USUAL_NAMES = (rf"{THINGS} ?(code|id|no\.?|number)|sku", THINGS, r"code|id", rf"({THINGS} )?name")
 
 
+def named_code_column(cells: Cells, named: str | None) -> str | None:
+    return next(filter(None, (column_for(cells, "product", named, names) for names in USUAL_NAMES)), None)
+
+
 def code_column(cells: Cells, named: str | None, taken: Collection[str | None]) -> str:
     """The one named, or with a usual name, or else the first that has no other use."""
-    for names in USUAL_NAMES:
-        if found := column_for(cells, "product", named, names):
-            return found
+    if found := named_code_column(cells, named):
+        return found
     free = [heading for heading in cells.headings if heading not in taken]
     if not free:
         raise InputError("no column names the products. Add one, headed 'product'.")

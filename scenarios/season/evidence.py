@@ -17,7 +17,8 @@ from policysim.sim.season.slots import taken
 WATCHED_REPLICATIONS = 1000
 WATCHED_PRODUCT_PERIODS = 20_000_000
 MOST_SHOWINGS = 20_000  # drawn one by one
-FOLLOWED, LISTED = 3, 15  # products
+FOLLOWED = 3  # products
+MOST_LISTED, ALSO_LISTED = 60, 5  # of the opening range, and beyond it
 CREDIBLE = 0.9
 BY_PERIOD = {
     "margin": metrics.MARGIN.name,
@@ -74,7 +75,9 @@ def _over_many(contender: Contender, watched: int) -> Tables:
             "opened": opened / watched,
             "shown": shown / (watched * model.periods),
         }
-        tables["season_products"] = pd.DataFrame(columns).nlargest(LISTED, "shown")
+        tables["season_products"] = pd.DataFrame(columns).nlargest(
+            min(model.slots, MOST_LISTED) + ALSO_LISTED, ["opened", "shown"]
+        )
     return tables
 
 

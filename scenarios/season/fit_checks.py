@@ -8,7 +8,7 @@ from scipy.special import gammaincc, gammainccinv, gammaincinv
 
 from policysim.scenarios.season.fit import SeasonFit
 from policysim.scenarios.study.findings import Tables
-from policysim.scenarios.study.wording import counted, number, percent
+from policysim.scenarios.study.wording import counted, listed, number, percent
 
 FEW_PRODUCTS = 30
 TOP_SHARE = 0.1
@@ -38,6 +38,15 @@ def doubts(fit: SeasonFit) -> list[str]:
         found.append("With one figure for each product, sales are taken to be Poisson and not to fade.")
     if fit.growth:
         found.append(f"Sales grew by {percent(fit.growth)} a period. The season is simulated at their mean level.")
+    trend = _by_age(fit, fit.fade)
+    stray = trend[
+        (trend.level > 50 * fit.dispersion) & (np.log(trend.observed.clip(0.01) / trend.modelled).abs() > np.log(2))
+    ]
+    if len(stray) and not fit.growth:
+        found.append(
+            f"In {listed('period', stray.period.astype(int).tolist())}, sales were over twice or under half the trend. If a "
+            "sale or a closure was the cause, blank those figures, since they distort the fit."
+        )
     if count >= FEW_PRODUCTS and not fit.is_floored:
         seen, modelled = np.sort(fit.rates)[-math.ceil(TOP_SHARE * count) :].mean(), _mean_of_the_best(fit)
         if abs(modelled / seen - 1) > 0.2:
@@ -50,7 +59,7 @@ def doubts(fit: SeasonFit) -> list[str]:
 
 def fit_tables(fit: SeasonFit, mean: float, variance: float, fade: float) -> Tables:
     """Against the given figures, which are the fitted ones unless the scenario has others."""
-    spans, rates = fit.sales.spans, np.sort(fit.rates)
+    rates = np.sort(fit.rates)
     ranks = np.unique(np.rint(np.geomspace(1, len(rates), POINTS)).astype(int))
     shape, rate = _as_seen(fit, mean, variance)
     ranked = {
@@ -59,16 +68,18 @@ def fit_tables(fit: SeasonFit, mean: float, variance: float, fade: float) -> Tab
         "modelled": gammaincinv(shape, 1 - (ranks - 0.5) / len(rates)) / rate,
     }
 
-    # Against each product's own level, so that products coming and going do not pass for a trend.
+    return {"history_rates": pd.DataFrame(ranked), "history_trend": _by_age(fit, fade).assign(by=fit.fade_by)}
+
+
+def _by_age(fit: SeasonFit, fade: float) -> pd.DataFrame:
+    """Sales as a share of each product's own opening level, so that products coming and going pass for no trend."""
+    spans = fit.sales.spans
     product = np.unique(spans["product"], return_inverse=True)[1]
-    age = spans.time - (spans.time.groupby(product).transform("min") - fit.sales.is_cumulative) * (
-        fit.fade_by == "showing"
-    )
-    by_age = pd.DataFrame({"units": spans.units, "level": spans.length * fit.rates[product]}).groupby(age.round()).sum()
-    by_age = by_age[by_age.level > 0]
-    steps = by_age.index.to_numpy()
-    trend = {"period": steps + 1, "observed": (by_age.units / by_age.level).to_numpy(), "modelled": (1 - fade) ** steps}
-    return {"history_rates": pd.DataFrame(ranked), "history_trend": pd.DataFrame(trend).assign(by=fit.fade_by)}
+    launch = spans.time.groupby(product).transform("min") - fit.sales.is_cumulative
+    age = (spans.time - launch * (fit.fade_by == "showing")).round().rename("period")
+    sums = pd.DataFrame({"units": spans.units, "level": spans.length * fit.rates[product]}).groupby(age + 1).sum()
+    sums = sums[sums.level > 0].reset_index()
+    return sums.assign(observed=sums.units / sums.level, modelled=(1 - fade) ** (sums.period - 1))
 
 
 def _as_seen(fit: SeasonFit, mean: float, variance: float) -> tuple[float, float]:

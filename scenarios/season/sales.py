@@ -1,5 +1,6 @@
 """From a grid of figures to the sales that are really known."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,8 @@ from policysim.sim.season.parameters import SalesHistory
 
 WEEK = 7
 FEW_GAPS = 0.02  # of the cells: too few for their meaning to matter
-UNLIKELY_SILENCE = 20  # units that a product would have sold over the zeros before its first sale
+SURPRISE = 8.0  # minus the logarithm of a chance that is too small to believe
+NEAR_PERIODS = 3
 
 
 @dataclass(frozen=True)
@@ -78,10 +80,10 @@ def _with_gaps_settled(table: SalesTable, source: SalesHistory, notes: list[str]
     if not is_gap.any():
         return figures
     # An export that writes its zeros, or whose products never come near one, has another reason for a gap.
-    may_be_zeros = is_gap.mean() > FEW_GAPS and not (figures == 0).any() and (figures == 1).any()
+    may_be_zeros = is_gap.mean() > FEW_GAPS and 10 * (figures == 0).sum() < (figures == 1).sum()
     if source.missing is None and may_be_zeros:
         raise InputError(
-            f"{percent(is_gap.mean(), 0)} of its products' periods have no figure, and none has a 0. Set `missing` to "
+            f"{percent(is_gap.mean(), 0)} of its products' periods have no figure, and hardly any has a 0. Set `missing` to "
             '"zero" if nothing was sold in them, or to "unknown" if the product was not on sale.'
         )
     meaning = "no sales" if source.missing == "zero" else "not on sale"
@@ -92,19 +94,35 @@ def _with_gaps_settled(table: SalesTable, source: SalesHistory, notes: list[str]
 
 
 def _plain(figures: Floats, notes: list[str]) -> pd.DataFrame:
-    is_known = figures >= 0
     if returns := (figures < 0).sum():
         notes.append(f"{counted(returns, 'negative figure')} counted as unknown.")
-    has_sold = np.logical_or.accumulate(figures > 0, axis=1)
-    silent, selling = is_known & ~has_sold, is_known & has_sold
-    pace = np.where(selling, figures, 0).sum(axis=1) / np.maximum(selling.sum(axis=1), 1)
-    spread = (np.where(selling, figures - pace[:, None], 0) ** 2).sum(axis=1) / np.maximum(selling.sum(axis=1) - 1, 1)
-    # Lumpy sales have long runs of zeros by chance.
-    is_late = (silent.sum(axis=1) * pace**2 > UNLIKELY_SILENCE * np.maximum(spread, pace)) & (selling.sum(axis=1) > 3)
-    if is_late.any():
-        notes.append(f"{counted(is_late.sum(), 'product')} began late: the zeros before count as not on sale.")
-    product, period = np.nonzero(is_known & ~(silent & is_late[:, None]))
-    return pd.DataFrame({"product": product, "time": period * 1.0, "length": 1.0, "units": figures[product, period]})
+    is_known = figures >= 0
+    units = np.where(is_known, figures, 0)
+    for is_off, when in zip(_off_sale(units, is_known), ("before their first sale", "after their last"), strict=True):
+        if count := is_off.any(axis=1).sum():
+            notes.append(f"For {counted(count, 'product')}, the zeros {when} count as not on sale.")
+        is_known &= ~is_off
+    product, period = np.nonzero(is_known)
+    return pd.DataFrame({"product": product, "time": period * 1.0, "length": 1.0, "units": units[product, period]})
+
+
+def _off_sale(units: Floats, is_known: Array) -> Iterator[Array]:
+    """The zeros before a product's first sale, and then those after its last, that are too many for chance."""
+    sold_before, sold_after = (np.logical_or.accumulate(units[:, ::way] > 0, axis=1)[:, ::way] for way in (1, -1))
+    is_live = is_known & sold_before & sold_after
+    life, totals = np.maximum(is_live.sum(axis=1), 1), units.sum(axis=1)
+    squares = np.where(is_live, units - (totals / life)[:, None], 0) ** 2
+    lump = max((squares.sum(axis=1) * life / np.maximum(totals, 1)).sum() / max((life - 1).sum(), 1), 1)
+    # Minus the logarithm of the chance that all its lumps of sales fall in so short a part of the history.
+    is_brief = (totals / lump - 1) * np.log(np.maximum(is_known.sum(axis=1), 1) / life) > SURPRISE
+    for way, has_sold in ((1, sold_before), (-1, sold_after)):
+        is_near = is_live & (is_live[:, ::way].cumsum(axis=1)[:, ::way] <= NEAR_PERIODS)
+        pace = (units * is_near).sum(axis=1) / np.maximum(is_near.sum(axis=1), 1)  # sales that tail off are not cut
+        is_silent = is_known & ~has_sold
+        is_sudden = is_brief & (is_silent.sum(axis=1) * pace / lump > SURPRISE)
+        # Nor does a whole range sell nothing by chance, as in the weeks that are still to come.
+        is_shut = ~has_sold.any(axis=0) & (totals.sum() / lump > SURPRISE * units.shape[1])
+        yield is_silent & (is_sudden[:, None] | is_shut)
 
 
 def _differenced(totals: Floats, notes: list[str]) -> pd.DataFrame:

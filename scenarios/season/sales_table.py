@@ -1,29 +1,34 @@
 """Read a sales history, long or wide, as a grid of products and periods."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from policysim.scenarios.data.numbers import UNKNOWN, bad_cell, read_numbers, refuse_blanks
-from policysim.scenarios.data.tables import TOTALS, Cells, column_for, read_table, rows_where
+from policysim.scenarios.data.numbers import bad_cell, read_numbers
+from policysim.scenarios.data.tables import Cells, column_for, plain, read_table, rows_where
 from policysim.scenarios.season import periods
-from policysim.scenarios.season.codes import code_column
+from policysim.scenarios.season.codes import code_column, named_code_column
+from policysim.scenarios.season.rows import check_parts, data_rows, second_readings, unlabelled_subtotals
 from policysim.scenarios.study.wording import counted, listed
-from policysim.sim.arrays import Array, Floats
+from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.errors import InputError
 from policysim.sim.season.parameters import SalesHistory
 
 MAX_CELLS = 20_000_000
 MAX_UNITS = 1e12
+GAPS = ("", "-", "\u2013")  # a spreadsheet's accounting format shows 0 as a dash
+UNIT_WORDS = r"units|qty|quantity|pieces|pcs"
+# In order of preference: beside a column of units, one of "sales" is money.
 PERIOD_NAMES = (
-    r"(invoice|order|sales?)? ?date",
-    r"(period|week|wk|month|day|release)( ?(no\.?|number|start\w*|end\w*))?",
+    r"(invoice|order|sales?|transaction)? ?date",
+    r"(fiscal |iso )?(period|week|wk|month|day|release)( ?(no\.?|number|start\w*|end\w*|commencing))?",
 )
 UNITS_NAMES = (
-    r"(cumulative )?(units( sold)?|quantity|qty|sold)( to date)?",
-    r"(cumulative |unit )?(sales|demand)( to date)?",
+    rf"((cumulative|net|total|sales|sold) )*({UNIT_WORDS}|unit sales|sold)( sold)?( to date)?",
+    r"(cumulative |net )?(sales|demand)( to date)?",
 )
 
 
@@ -39,142 +44,135 @@ class SalesTable:
 def read_sales_table(content: bytes, source: SalesHistory) -> SalesTable:
     named = [*filter(None, (source.product, source.period, source.units)), *source.where]
     cells = read_table(content, source.file, named, source.sheet, source.encoding)
-    rows, notes = rows_where(cells.columns, source.where), list[str]()
-    if rows.empty:
+    if cells.columns.empty:
         raise InputError("there are no rows under the header.")
+    reader = _Reader(cells, source)
     period, units = (
         next(filter(None, (column_for(cells, key, getattr(source, key), names) for names in usual)), None)
         for key, usual in (("period", PERIOD_NAMES), ("units", UNITS_NAMES))
     )
-    forms = {heading: periods.form_of(heading) for heading in cells.headings}
-    dated = [heading for heading, form in forms.items() if form is not None]
+    if period and not units and len(cells.headings) > 3 and not named_code_column(cells, source.product):
+        return reader.periods_down(period)
     product = code_column(cells, source.product, [period, units, *source.where])
-    if source.period or source.units or (len(dated) < 2 and period) or (period and units):
-        return _long(rows, cells, source, product, period, units, notes)
-    return _wide(
-        rows, cells, source, product, {heading: forms[heading] for heading in dated if heading != product}, notes
-    )
+    forms = {name: form for name in cells.headings if name != product and (form := periods.form_of(name)) is not None}
+    if source.period or source.units or (period and (units or len(forms) < 2)):
+        return reader.long(product, period, units)
+    return reader.periods_across(product, _period_columns(forms, cells))
 
 
-def _wide(
-    rows: pd.DataFrame, cells: Cells, source: SalesHistory, product: str, forms: dict[str, str | None], notes: list[str]
-) -> SalesTable:
-    commonest = Counter(forms.values()).most_common(2)
-    if not commonest:
+def _period_columns(forms: dict[str, str], cells: Cells) -> list[str]:
+    counts = Counter(forms.values())
+    if not counts:
         raise InputError(
             "no sales by period were found. Give a column for each period, headed by its date or number, or name the "
             f"`period` and `units` columns. The columns are: {', '.join(cells.headings[:30])}."
         )
-    if len(commonest) == 2 and commonest[0][1] < 2 * commonest[1][1] and commonest[1][1] > 1:
-        one, other = (next(name for name in forms if forms[name] == form) for form, _ in commonest)
+    most = max(counts.values())
+    likely = [form for form, count in counts.items() if count == most or (count > 1 and 2 * count > most)]
+    likely = [form for form in likely if re.search(UNIT_WORDS, form)] or likely
+    if len(likely) > 1:
+        one, other = (next(name for name in forms if forms[name] == form) for form in likely[:2])
         raise InputError(f"the periods could be the columns like {one!r} or those like {other!r}. Remove one set.")
-    columns = [heading for heading, form in forms.items() if form == commonest[0][0]]
-    if others := [heading for heading in cells.headings if heading not in (product, *columns, *source.where)]:
-        notes.append(f"Not periods, and left out: {listed('column', list(map(repr, others)))}.")
-    rows = _data_rows(rows, [product], columns, notes)
-    if len(rows) * len(columns) > MAX_CELLS:
-        raise InputError(f"it has {len(rows) * len(columns):,} cells of sales, and the limit is {MAX_CELLS:,}.")
-    figures, is_word = _figures(rows[columns], source, cells, notes)
+    return [name for name, form in forms.items() if form == likely[0]]
 
-    # Rows that differ in something such as the shop are parts of a product's sales. Others are the same sales twice.
-    traits = [
-        product,
-        *(name for name in others if rows[name].str.contains(r"[^\d\s.,'-]").any() or _names_a_place(name)),
-    ]
-    order = figures.isna().add(figures == 0).sum(axis=1).sort_values(kind="stable").index
-    repeats = rows.loc[order].duplicated(traits).sort_index()
-    if repeats.any():
-        where = listed("row", rows.index[repeats])
-        notes.append(
-            f"{counted(repeats.sum(), 'row')} repeated a product, and only its fullest was kept. Left out: {where}."
+
+class _Reader:
+    def __init__(self, cells: Cells, source: SalesHistory) -> None:
+        self._cells, self._source = cells, source
+        self._rows, self._notes = rows_where(cells.columns, source.where), list[str]()
+
+    def periods_across(self, product: str, columns: list[str]) -> SalesTable:
+        rows = data_rows(self._rows, [product], columns, self._notes)
+        traits = [name for name in self._others([product, *columns]) if not re.search("total|sum", plain(name))]
+        figures, is_word = self._figures(rows[columns])
+        kept = rows.index.difference(unlabelled_subtotals(figures, self._notes))
+        kept = kept.difference(second_readings(rows.loc[kept], figures.loc[kept], product, traits, self._notes))
+        check_parts(rows.loc[kept], [product], traits, list(self._source.where), self._notes)
+        found, products = periods.from_headings(columns), pd.factorize(rows[product][kept], sort=True)[0]
+        layout = f"products in {product!r}, and a column a period {_span(columns, found)}"
+        return self._table(products[:, None], found.positions, figures.loc[kept], is_word.loc[kept], found, layout)
+
+    def periods_down(self, period: str) -> SalesTable:
+        columns = [name for name in self._cells.headings if name != period and name not in self._source.where]
+        columns = [name for name in columns if not re.search("total", plain(name))]
+        rows = data_rows(self._rows, [period], columns, self._notes)
+        self._others([period, *columns])
+        found = periods.from_cells(rows[period], self._source.date_format)
+        layout = f"a column a product, and periods in {period!r} {_span(rows[period].tolist(), found)}"
+        return self._table(
+            np.arange(len(columns)), found.positions[:, None], *self._figures(rows[columns]), found, layout
         )
-    codes = rows.loc[~repeats, product]
-    if codes.duplicated().any():
-        notes.append(f"{counted(codes.duplicated().sum(), 'row')} added to an earlier row of the same product.")
-    found = periods.from_headings(columns)
-    totals = figures[~repeats].groupby(codes).sum(min_count=1).to_numpy()[:, found.positions]
-    is_garbled = is_word[~repeats].groupby(codes).any().to_numpy()[:, found.positions]
-    layout = f"products in {product!r}, and a column a period from {columns[0]!r} to {columns[-1]!r}"
-    return SalesTable(totals, is_garbled, found.days, layout, notes)
 
-
-def _names_a_place(heading: str) -> bool:
-    return any(word in heading.lower() for word in ("store", "shop", "branch", "size"))
-
-
-def _long(
-    rows: pd.DataFrame,
-    cells: Cells,
-    source: SalesHistory,
-    product: str,
-    period: str | None,
-    units: str | None,
-    notes: list[str],
-) -> SalesTable:
-    rest = [heading for heading in cells.headings if heading not in (product, period, units, *source.where)]
-    if len(rest) == 1 and [period, units].count(None) == 1:
-        period, units = period or rest[0], units or rest[0]
-    if period is None or units is None:
-        key = "units" if period else "period"
-        raise InputError(
-            f"it is not clear which column holds the {key}. Set `{key}` to one of: {', '.join(rest[:30])}."
+    def long(self, product: str, period: str | None, units: str | None) -> SalesTable:
+        rest = [name for name in self._cells.headings if name not in (product, period, units, *self._source.where)]
+        if len(rest) == 1 and [period, units].count(None) == 1:
+            period, units = period or rest[0], units or rest[0]
+        if period is None or units is None:
+            key = "units" if period else "period"
+            raise InputError(
+                f"it is not clear which column holds the {key}. Set `{key}` to one of: {', '.join(rest[:30])}."
+            )
+        rows = data_rows(self._rows, [product, period], [units], self._notes)
+        others = self._others([product, period, units])
+        check_parts(rows, [product, period], others, list(self._source.where), self._notes)
+        found, products = (
+            periods.from_cells(rows[period], self._source.date_format),
+            pd.factorize(rows[product], True)[0],
         )
-    rows = _data_rows(rows, [product, period], [units], notes)
-    figures, is_word = (table[units].to_numpy() for table in _figures(rows[[units]], source, cells, notes))
-    found, (products, codes) = periods.from_cells(rows[period], source.date_format), pd.factorize(rows[product], True)
-    shape = len(codes), found.positions.max() + 1
-    if shape[0] * shape[1] > MAX_CELLS:
-        raise InputError(f"{shape[0]:,} products over {shape[1]:,} periods is above the limit of {MAX_CELLS:,} in all.")
-    cell, is_known = products * shape[1] + found.positions, ~np.isnan(figures)
-    lines, totals, words = (
-        np.bincount(cell, weights, shape[0] * shape[1]).reshape(shape)
-        for weights in (is_known, np.nan_to_num(figures), is_word | ~is_known)
-    )
-    if extra := int(np.maximum(lines - 1, 0).sum()):
-        notes.append(f"{counted(extra, 'row')} added to an earlier row of the same product and period.")
-    layout = f"products in {product!r}, periods in {period!r} and sales in {units!r}"
-    return SalesTable(np.where(lines > 0, totals, np.nan), (words > 0) & (lines == 0), found.days, layout, notes)
+        layout = f"products in {product!r}, sales in {units!r}, and periods in {period!r} {_span(rows[period].tolist(), found)}"
+        return self._table(products[:, None], found.positions[:, None], *self._figures(rows[[units]]), found, layout)
+
+    def _others(self, used: list[str]) -> list[str]:
+        others = [name for name in self._cells.headings if name not in used]
+        if unused := [repr(name) for name in others if name not in self._source.where]:
+            self._notes.append(f"Not used: {listed('column', unused)}.")
+        return others
+
+    def _figures(self, text: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """And where a word stands instead. The columns are read together, so that they share one number format."""
+        codes, spellings = pd.factorize(text.to_numpy().reshape(-1))
+        row, column = np.divmod(np.unique(codes, return_index=True)[1], text.shape[1])
+        distinct = pd.Series(spellings, pd.MultiIndex.from_arrays([text.index[row], text.columns[column]]), str)
+        has_figure = distinct.str.contains(r"\d")
+        is_word = (~has_figure & ~distinct.isin(GAPS)).to_numpy()
+        if is_word.any():
+            words = listed("word", [repr(word[:20]) for word in distinct[is_word]])
+            self._notes.append(f"{counted(is_word[codes].sum(), 'cell')} with no figure counted as unknown: {words}.")
+        values = read_numbers(distinct.where(has_figure, ""), self._source.decimal, self._cells.separator)
+        for wrong, problem in (
+            (values % 1 > 0, "is not a whole number. Give the `units` sold, not their value."),
+            (values.abs() > MAX_UNITS, "is too large to be a number of units."),
+        ):
+            if wrong.any():
+                raise bad_cell(distinct, wrong, problem)
+        figures, words = (
+            pd.DataFrame(each[codes].reshape(text.shape), text.index) for each in (values.to_numpy(), is_word)
+        )
+        return figures, words
+
+    def _table(
+        self,
+        products: Ints,
+        times: Ints,
+        figures: pd.DataFrame,
+        is_word: pd.DataFrame,
+        found: periods.Periods,
+        layout: str,
+    ) -> SalesTable:
+        """Add up the figures by their products and times, which broadcast to them."""
+        shape = int(products.max()) + 1, int(times.max()) + 1
+        if shape[0] * shape[1] > MAX_CELLS:
+            raise InputError(
+                f"{shape[0]:,} products over {shape[1]:,} periods is above the limit of {MAX_CELLS:,} in all."
+            )
+        places = (products * shape[1] + times).reshape(-1)
+        lines, totals, words = (
+            np.bincount(places, weights.to_numpy().reshape(-1), shape[0] * shape[1]).reshape(shape)
+            for weights in (figures.notna(), figures.fillna(0), is_word)
+        )
+        days = self._source.days_apart or found.days
+        return SalesTable(np.where(lines > 0, totals, np.nan), (words > 0) & (lines == 0), days, layout, self._notes)
 
 
-def _data_rows(rows: pd.DataFrame, labels: list[str], figures: list[str], notes: list[str]) -> pd.DataFrame:
-    """Without totals, and without lines of text such as a second row of headings or a footnote."""
-    is_total = pd.concat([rows[name].str.fullmatch(f"(?:.* )?{TOTALS}", case=False) for name in labels], axis=1).any(
-        axis=1
-    )
-    is_total.iloc[-1] |= not any(rows[labels].iloc[-1])
-    is_text = pd.Series(False, rows.index)
-    for end in (slice(None), slice(None, None, -1)):
-        for row in rows.index[end]:
-            if any(map(str.isdigit, "".join(rows.loc[row, [*labels[1:], *figures]]))):
-                break
-            is_text[row] = True
-    if is_total.any():
-        notes.append(f"Totals ({listed('row', rows.index[is_total])}) were left out.")
-    rows = rows[~is_total & ~is_text]
-    if rows.empty:
-        raise InputError("there are no sales under the header.")
-    for name in labels:
-        refuse_blanks(rows[name])
-    return rows
-
-
-def _figures(
-    text: pd.DataFrame, source: SalesHistory, cells: Cells, notes: list[str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """And where a word stands instead. The columns are read together, so that they share one number format."""
-    flat = pd.Series(text.to_numpy().reshape(-1), pd.MultiIndex.from_product([text.index, text.columns]), str)
-    distinct = flat.drop_duplicates()
-    words = distinct[~distinct.str.contains(r"\d") & (distinct != "")]
-    is_word = flat.isin(words)
-    if unusual := [repr(word[:20]) for word in words if word.lower() not in UNKNOWN]:
-        notes.append(f"{counted(is_word.sum(), 'cell')} with no figure counted as unknown: {listed('word', unusual)}.")
-    values = read_numbers(flat.mask(is_word, ""), source.decimal, cells.separator)
-    for wrong, problem in (
-        (values % 1 > 0, "is not a whole number. Give the units sold, not their value."),
-        (values.abs() > MAX_UNITS, "is too large to be a number of units."),
-    ):
-        if wrong.any():
-            raise bad_cell(flat, wrong, problem)
-    return pd.DataFrame(values.to_numpy().reshape(text.shape), text.index, text.columns), pd.DataFrame(
-        is_word.to_numpy().reshape(text.shape), text.index, text.columns
-    )
+def _span(labels: list[str], found: periods.Periods) -> str:
+    return f"from {labels[found.positions.argmin()]!r} to {labels[found.positions.argmax()]!r}"

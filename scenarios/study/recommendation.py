@@ -76,7 +76,10 @@ def _service_change(judged: Judgement, chosen: str, metric: Metric) -> tuple[str
     """A conjunction, and the clause."""
     change = judged.differences[chosen][metric.name]
     before, after = (judged.estimates[policy][metric.name].mean for policy in (judged.case.baseline, chosen))
-    label, was, now = metric.label.lower(), measure(metric, before), measure(metric, after)
+    label, (was, now) = (
+        metric.label.lower(),
+        (measure(metric, value, judged.case.run.currency) for value in (before, after)),
+    )
     if was == now:
         return "and", f"the {label} stays at {now}"
     worse = (change.mean < 0) == (metric.better == "higher")

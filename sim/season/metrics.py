@@ -21,8 +21,11 @@ SHORTFALL = Metric(
 )
 CLAIRVOYANT = Metric("clairvoyant_margin_per_period", "A clairvoyant's margin per period", "money")
 
+NET = Metric("net_margin_per_season", "Season's margin after swaps", "money", "higher", role="service")
+
 METRICS = (
     MARGIN,
+    NET,
     BOUND,
     SHORTFALL_AMOUNT,
     SHORTFALL,

@@ -33,7 +33,11 @@ class Prior(Table):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_shape_and_rate(cls, given: Any) -> Any:
+    def _restated(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.keys() == {"mean", "sd"}:
+            if type(given["sd"]) not in (int, float) or not 0 <= given["sd"] < 1e18:
+                raise BadKey("sd", f"it must be a number of at least 0, not {given['sd']!r}.")
+            return {"mean": given["mean"], "variance": given["sd"] ** 2}
         if not isinstance(given, dict) or not given.keys() & {"shape", "rate", "scale"}:
             return given
         if "scale" in given:
@@ -74,6 +78,7 @@ class SalesHistory(FileFormat):
     missing: Literal["zero", "unknown"] | None = None
     fade_by: Literal["period", "showing"] | None = None
     date_format: str | None = None
+    days_apart: PeriodDays | None = None
     where: dict[str, str | list[str]] = Field(default_factory=dict)
 
 

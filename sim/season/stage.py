@@ -141,7 +141,8 @@ class Season:
             found[metrics.BOUND.name][:] = found[metrics.SHORTFALL_AMOUNT.name][:] = np.nan
         tried = np.count_nonzero(self.state.times_shown, axis=1).astype(float)
         best = self.clairvoyant.are_among_the_best(self.state.on_show).mean(axis=1)
-        return found | {"best_found_share": best[:, None], "products_tried": tried[:, None]}
+        net = self._ledger.total("margin") - self._ledger.cost("swap")
+        return found | {metrics.NET.name: net, "best_found_share": best[:, None], "products_tried": tried[:, None]}
 
 
 def standalone_season(

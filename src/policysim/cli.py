@@ -2,8 +2,10 @@
 
 import csv
 import json
+import re
 import shlex
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -194,7 +196,11 @@ def season(
         named |= {"slots": slots, "margin": margin}
         others = (parse_change(text.removeprefix("season.").removeprefix("history.")) for text in changes or [])
         options = changed({key: value for key, value in named.items() if value is not None}, dict(others))
-        found, out = policysim.fit_season(file, **options), out or Path(f"{file.stem}.toml")
+        try:
+            found, out = policysim.fit_season(file, **options), out or Path(f"{file.stem}.toml")
+        except InputError as error:
+            error.add_note(_how_to_set(str(error), named))
+            raise
         if as_json:
             typer.echo(json.dumps(found.as_json()))
         else:
@@ -236,6 +242,13 @@ def init(
     with plain_errors():
         written = bundled.copy(example, out, overwrite)
         typer.echo(f"Wrote {', '.join(map(str, written))}\nNext: policysim run {written[0]}")
+
+
+def _how_to_set(message: str, options: Collection[str]) -> str:
+    """For the keys that a message names."""
+    flags = {key: f"--{key}" for key in options} | {"cumulative": "--cumulative or --plain"}
+    ways = [flags.get(key, f"--set {key}=VALUE") for key in re.findall(r"`(\w+)`", message)]
+    return f"On the command line: {', '.join(ways)}" * bool(ways)
 
 
 def _scenario(source: str | Path, changes: list[str] | None) -> "Scenario":

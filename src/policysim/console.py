@@ -28,7 +28,7 @@ def plain_errors() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, RunError, OSError, MemoryError) as error:
         typer.echo(f"Error: {str(error) or 'out of memory.'}", err=True)
-        for note in getattr(error, "__notes__", []):
+        for note in filter(None, getattr(error, "__notes__", [])):
             typer.echo(note, err=True)
         raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILED) from None
 

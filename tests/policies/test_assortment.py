@@ -69,8 +69,9 @@ def test_three_products_against_exact_dp():
     assert bound == pytest.approx(10.95625, rel=0.002)
     assert bound == pytest.approx(relaxed_value(priors[:1], 1 / 3, 4, most=110) * 3, rel=1e-4)
     assert is_near(bound - 4 * column(results, "greedy", "shortfall_per_period"), greedy)
-    assert is_near(bound - 4 * column(results, "lagrangian", "shortfall_per_period"), best)
-    assert is_near(4 * column(results, "lagrangian", "margin_per_period"), best)
+    earned = bound * (1 - means(results, SHORTFALL).lagrangian)
+    assert 0.998 * best < earned < best  # the index is made for many products, and is not quite optimal for three
+    assert is_near(4 * column(results, "lagrangian", "margin_per_period"), earned)
 
 
 @pytest.mark.parametrize("seed", range(6))
