@@ -12,6 +12,8 @@ from policysim.sim.season.model import SeasonModel
 from policysim.sim.season.slots import add_at, taken
 from policysim.sim.season.state import SeasonState
 
+LEAST_APPEAL = 1e-30  # as a share; it is divided by
+
 
 class Beliefs:
     """`shape` and `rate` are by (replication, product). They count sales in bundles, each worth `margin`."""
@@ -19,9 +21,9 @@ class Beliefs:
     def __init__(self, model: SeasonModel, options: Learner, replications: int) -> None:
         self._model, self._kept, self._periods_seen = model, 1 - options.forgetting, 0
         self.bundle = model.dispersion if options.adjusted else 1.0
-        self._after_a_period = 1 - model.fade_per_period * options.adjusted
-        self._after_a_showing = 1 - model.fade_per_showing * options.adjusted
-        self._novelty = self._after_a_showing ** np.arange(model.periods + 1)
+        self.after_a_period = 1 - model.fade_per_period * options.adjusted
+        self.after_a_showing = 1 - model.fade_per_showing * options.adjusted
+        self._novelty = np.maximum(self.after_a_showing ** np.arange(model.periods + 1), LEAST_APPEAL)
         catalogue = model.catalogue
         self.margin = catalogue.margin * self.bundle
         self.prior = catalogue.shape, catalogue.rate * self.bundle
@@ -38,7 +40,7 @@ class Beliefs:
                 values *= self._kept
                 values += prior
         exposure: Floats | float = self.appeal_left(state.periods_closed - 1)
-        if self._after_a_showing < 1:
+        if self.after_a_showing < 1:
             exposure = exposure * self._novelty[taken(state.times_shown, state.on_show).astype(np.intp) - 1]
         add_at(self.shape, state.on_show, state.sales / self.bundle)
         add_at(self.rate, state.on_show, exposure)
@@ -50,20 +52,20 @@ class Beliefs:
         not test the same product again while it waits for the result.
         """
         shape, rate = self.shape, self.rate
-        if self._after_a_showing < 1:
-            rate = rate / np.maximum(self._novelty[state.times_shown + state.times_planned], 1e-30)
+        if self.after_a_showing < 1:
+            rate = rate / self._novelty[state.times_shown + state.times_planned]
         if counting_plans and state.planned:
             narrowing = 1 + state.times_planned * self.appeal_left(state.periods_closed) / rate
             shape, rate = shape * narrowing, rate * narrowing
         return shape, rate
 
     def appeal_left(self, period: int) -> float:
-        return max(self._after_a_period**period, 1e-30)
+        return max(self.after_a_period**period, LEAST_APPEAL)
 
     def periods_ahead(self, period: int, delay: int = 0) -> float:
         """This period, and those that can profit from it after a delay, each weighed by the appeal left in it."""
         later = np.arange(delay + 1, self._model.periods - period)
-        return 1 + float(((self._after_a_period * self._after_a_showing) ** later).sum())
+        return 1 + float(((self.after_a_period * self.after_a_showing) ** later).sum())
 
 
 def described(options: Learner, model: SeasonModel) -> str:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 from numba import njit
-from scipy.special import gammaincinv
+from scipy.special import gammaincinv, ndtr
 
 from policysim.sim.arrays import Floats
 
@@ -41,6 +41,17 @@ def caro_gallien(shape: Floats, rate: Floats, margin: Floats, factor: float) -> 
             variance = mean / rate[row, product]
             scores[row, product] = margin[product] * (mean + factor * variance / math.sqrt(variance + mean))
     return scores
+
+
+def caro_gallien_after_swap(shape: Floats, rate: Floats, margin: Floats, periods_left: float, cost: float) -> Floats:
+    """The index of a product that must first pay to come in: (periods - 1) x NormalLoss(z) = z + cost / spread."""
+    worth = means(shape, rate, margin)
+    spread = margin * np.sqrt(shape / (rate + 1)) / rate
+    z = np.linspace(exploration_factor(periods_left), -6, 200)
+    gains = (periods_left - 1) * (np.exp(-z * z / 2) / math.sqrt(2 * math.pi) - z * ndtr(-z)) - z
+    # Far below 0 the product is sure to stay, and the cost is spread over all the periods.
+    rest = np.maximum(cost - gains[-1] * spread, 0) / periods_left
+    return worth + spread * np.interp(cost / spread, gains, z) - rest
 
 
 def quantiles(shape: Floats, rate: Floats, margin: Floats, level: float) -> Floats:

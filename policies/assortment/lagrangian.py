@@ -9,7 +9,7 @@ from policysim.policies.assortment.options import Lagrangian
 from policysim.policies.assortment.relaxation.families import Priors
 from policysim.policies.assortment.relaxation.limits import MAX_PERIODS
 from policysim.policies.assortment.relaxation.lookup import Indices
-from policysim.policies.assortment.relaxation.prices import Market
+from policysim.policies.assortment.relaxation.market import Market
 from policysim.policies.assortment.relaxation.solution import Relaxation, relax
 from policysim.policies.assortment.relaxation.thresholds import thresholds
 from policysim.policies.plans import Brief, Plan
@@ -34,9 +34,15 @@ def check(options: Lagrangian, brief: Brief) -> None:
 def prepare(options: Lagrangian, brief: Brief) -> Plan:
     model: SeasonModel = brief.model
     beliefs = Beliefs(model, options, 0)
-    found = relax(Market(model.slots, model.periods, model.swap_cost), Priors.among(beliefs.margin, *beliefs.prior))
+    market = Market(model.slots, model.periods, model.swap_cost, beliefs.after_a_period, beliefs.after_a_showing)
+    found = relax(market, Priors.among(beliefs.margin, *beliefs.prior))
     text = "Lagrangian index: expected margin, plus what the lesson is worth at each later period's price of a slot"
-    return Plan(text + described(options, model), "solved", {"slot_prices": found.prices.tolist()}, found._asdict())
+    return Plan(
+        text + described(options, model),
+        "solved",
+        {"slot_prices": (found.prices * market.weights).tolist()},
+        found._asdict(),
+    )
 
 
 def start(options: Lagrangian, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
@@ -47,8 +53,8 @@ def start(options: Lagrangian, brief: Brief, plan: Plan, lanes: Lanes, stream: S
     def decide(state: SeasonState) -> Floats:
         beliefs.learn(state)
         period = state.next_to_choose
-        # A lead time or fading leaves less of the season to profit in, as if it were later.
-        as_if = model.periods - round(beliefs.periods_ahead(period, model.lead_periods))
+        # A lead time leaves less of the season to profit in, as if it were later.
+        as_if = min(period + model.lead_periods, model.periods - 1)
         moved = None if options.forgetting else np.hstack([state.on_show, *state.planned])
         scores = indices(*beliefs.outlook(state, counting_plans=True), as_if, moved)
         if model.swap_cost:

@@ -1,5 +1,7 @@
 """Rules that score each product by a formula: greedy, Thompson sampling, Bayes-UCB and Caro and Gallien's index."""
 
+import numpy as np
+
 from policysim.policies.assortment import indices
 from policysim.policies.assortment.beliefs import Beliefs, described
 from policysim.policies.assortment.options import BayesUCB, IndexRule
@@ -9,7 +11,7 @@ from policysim.sim.decisions import Controller
 from policysim.sim.errors import InputError
 from policysim.sim.lanes import Lanes
 from policysim.sim.season.model import SeasonModel
-from policysim.sim.season.slots import add_at
+from policysim.sim.season.slots import add_at, as_mask
 from policysim.sim.season.state import SeasonState
 from policysim.sim.streams import Stream
 
@@ -32,7 +34,7 @@ def prepare(options: IndexRule, brief: Brief) -> Plan:
     if options.swap_hurdle is not None:
         text += f"; a newcomer must promise {options.swap_hurdle:,.6g} more a period than the product it replaces"
     elif brief.model.swap_cost:
-        text += "; a swap must repay its cost by the end of the season"
+        text += "; a swap must be expected to repay its cost"
     return Plan(text, "given")
 
 
@@ -40,10 +42,7 @@ def start(options: IndexRule, brief: Brief, plan: Plan, lanes: Lanes, stream: St
     model: SeasonModel = brief.model
     beliefs, draws = Beliefs(model, options, lanes.size), stream.by_item(model.catalogue.ids)
 
-    def score(state: SeasonState) -> Floats:
-        beliefs.learn(state)
-        period = state.next_to_choose
-        shape, rate = beliefs.outlook(state, counting_plans=options.kind in ("bayes_ucb", "caro_gallien"))
+    def score(shape: Floats, rate: Floats, period: int) -> Floats:
         if isinstance(options, BayesUCB):
             return indices.quantiles(shape, rate, beliefs.margin, options.quantile or 1 - 1 / (period + 2))
         if options.kind == "caro_gallien":
@@ -53,12 +52,24 @@ def start(options: IndexRule, brief: Brief, plan: Plan, lanes: Lanes, stream: St
             return indices.means(draws.gamma(period, shape), rate, beliefs.margin)
         return indices.means(shape, rate, beliefs.margin, TIE_BREAK)
 
+    def after_swap(scores: Floats, shape: Floats, rate: Floats, period: int, cost: float) -> Floats:
+        if options.kind == "caro_gallien":
+            periods = beliefs.periods_ahead(period, model.lead_periods)
+            return indices.caro_gallien_after_swap(shape, rate, beliefs.margin, periods, cost)
+        # A better mean repays the swap over the rest of the season, but a bonus for testing is earned only once.
+        at_once = np.clip(scores - indices.means(shape, rate, beliefs.margin), 0, cost)
+        return scores - at_once - (cost - at_once) / beliefs.periods_ahead(period)
+
     def decide(state: SeasonState) -> Floats:
-        scores, period, hurdle = score(state), state.next_to_choose, options.swap_hurdle
-        if hurdle is None:
-            hurdle = model.swap_cost and model.swap_cost / beliefs.periods_ahead(period)
-        if hurdle:
-            add_at(scores, state.latest, hurdle / beliefs.appeal_left(period))
+        beliefs.learn(state)
+        period = state.next_to_choose
+        shape, rate = beliefs.outlook(state, counting_plans=options.kind in ("bayes_ucb", "caro_gallien"))
+        scores, appeal = score(shape, rate, period), beliefs.appeal_left(period)
+        if options.swap_hurdle is not None:
+            add_at(scores, state.latest, options.swap_hurdle / appeal)
+        elif model.swap_cost and period:
+            as_newcomers = after_swap(scores, shape, rate, period, model.swap_cost / appeal)
+            scores = np.where(as_mask(state.latest, model.products), scores, as_newcomers)
         return scores
 
     return decide

@@ -73,8 +73,8 @@ def _shortfalls(view: CaseView) -> Chart:
         title, label = "Shortfall by period", "Below the clairvoyant (%)"
         return _by_period(view, title, caption, label, lambda own: 100 * (1 - own.margin / own.clairvoyant))
     caption = (
-        "What each period's choice gives away, then and later, as a share of the bound per period. Failing to test costs most early on. The mean over the "
-        "periods is the shortfall from the bound."
+        "What each period's choice gives away, then and later, as a share of the bound per period. Failing to test "
+        "costs most early on. The mean over the periods is the shortfall from the bound."
     )
     title, label = "Shortfall from the bound by period", "Shortfall (%)"
     return _by_period(view, title, caption, label, lambda own: 100 * own.shortfall / own.bound)

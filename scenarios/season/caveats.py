@@ -7,12 +7,18 @@ from policysim.scenarios.study.cases import ResolvedCase
 from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.tasks import Contender
 from policysim.scenarios.study.wording import joined, naming, number
+from policysim.sim.season.metrics import BOUND, CLAIRVOYANT
 from policysim.sim.season.model import SeasonModel
 
 
 def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contender]) -> list[str]:
     model: SeasonModel = case.models["season"]
     found = naming({policy: _doubts(judged, policy) for policy in contenders})
+    figures = judged.estimates[case.case.baseline]
+    if BOUND.name in figures and figures[BOUND.name].mean > 1.001 * figures[CLAIRVOYANT.name].high:
+        found.append(
+            "With so few slots the bound is loose: even a clairvoyant earns less. The shortfalls overstate the loss."
+        )
     options = [controllers["assortment"] for controllers in case.case.policies.values()]
     if model.departures and not any(isinstance(each, Learner) and each.adjusted for each in options):
         found.append(

@@ -4,15 +4,17 @@ import math
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaincc, gammainccinv, gammaincinv
+from scipy.special import gammaincinv
 
 from policysim.scenarios.season.fit import SeasonFit
 from policysim.scenarios.study.findings import Tables
 from policysim.scenarios.study.wording import counted, listed, number, percent
+from policysim.sim.arrays import Floats
 
 FEW_PRODUCTS = 30
 TOP_SHARE = 0.1
 POINTS = 200
+FAR = 1.6  # times
 
 
 def facts(fit: SeasonFit) -> dict[str, str]:
@@ -39,16 +41,26 @@ def doubts(fit: SeasonFit) -> list[str]:
     if fit.growth:
         found.append(f"Sales grew by {percent(fit.growth)} a period. The season is simulated at their mean level.")
     trend = _by_age(fit, fit.fade)
-    stray = trend[
-        (trend.level > 50 * fit.dispersion) & (np.log(trend.observed.clip(0.01) / trend.modelled).abs() > np.log(2))
-    ]
+    stray = trend[(trend.level > 50 * fit.dispersion) & ~(trend.observed / trend.modelled).between(1 / FAR, FAR)]
     if len(stray) and not fit.growth:
         found.append(
-            f"In {listed('period', stray.period.astype(int).tolist())}, sales were over twice or under half the trend. If a "
-            "sale or a closure was the cause, blank those figures, since they distort the fit."
+            f"In {listed('period', stray.period.astype(int).tolist())}, sales were far from the trend. If a clearance "
+            "or a closure was the cause, blank those figures, since they distort the fit."
+        )
+    if fit.unclear_fade:
+        found.append(
+            f"Sales fell by about {percent(fit.unclear_fade)} a period, but good and bad periods could explain that, "
+            "so no fading is simulated. Set season.fade_per_period to try it."
+        )
+    if fit.fade and not fit.is_fade_by_clear:
+        found.append(
+            f"The history cannot tell whether appeal fades by period or by showing. It is taken to be by "
+            f"{fit.fade_by}: set `fade_by` to try the other."
         )
     if count >= FEW_PRODUCTS and not fit.is_floored:
-        seen, modelled = np.sort(fit.rates)[-math.ceil(TOP_SHARE * count) :].mean(), _mean_of_the_best(fit)
+        seen, modelled = (
+            rates[: math.ceil(TOP_SHARE * count)].mean() for rates in _ranked(fit, fit.mean, fit.variance)
+        )
         if abs(modelled / seen - 1) > 0.2:
             found.append(
                 f"The best tenth of the products sold {number(seen)} a period, where the Gamma prior gives "
@@ -59,15 +71,9 @@ def doubts(fit: SeasonFit) -> list[str]:
 
 def fit_tables(fit: SeasonFit, mean: float, variance: float, fade: float) -> Tables:
     """Against the given figures, which are the fitted ones unless the scenario has others."""
-    rates = np.sort(fit.rates)
-    ranks = np.unique(np.rint(np.geomspace(1, len(rates), POINTS)).astype(int))
-    shape, rate = _as_seen(fit, mean, variance)
-    ranked = {
-        "rank": ranks,
-        "observed": rates[-ranks],
-        "modelled": gammaincinv(shape, 1 - (ranks - 0.5) / len(rates)) / rate,
-    }
-
+    seen, modelled = _ranked(fit, mean, variance)
+    ranks = np.unique(np.rint(np.geomspace(1, len(seen), POINTS)).astype(int))
+    ranked = {"rank": ranks, "observed": seen[ranks - 1], "modelled": modelled[ranks - 1]}
     return {"history_rates": pd.DataFrame(ranked), "history_trend": _by_age(fit, fade).assign(by=fit.fade_by)}
 
 
@@ -75,19 +81,20 @@ def _by_age(fit: SeasonFit, fade: float) -> pd.DataFrame:
     """Sales as a share of each product's own opening level, so that products coming and going pass for no trend."""
     spans = fit.sales.spans
     product = np.unique(spans["product"], return_inverse=True)[1]
-    launch = spans.time.groupby(product).transform("min") - fit.sales.is_cumulative
-    age = (spans.time - launch * (fit.fade_by == "showing")).round().rename("period")
+    age = pd.Series(fit.ages, spans.index, name="period").round()
     sums = pd.DataFrame({"units": spans.units, "level": spans.length * fit.rates[product]}).groupby(age + 1).sum()
     sums = sums[sums.level > 0].reset_index()
     return sums.assign(observed=sums.units / sums.level, modelled=(1 - fade) ** (sums.period - 1))
 
 
-def _as_seen(fit: SeasonFit, mean: float, variance: float) -> tuple[float, float]:
-    """The Gamma distribution of the estimates, which chance spreads wider than the true rates."""
-    spread = variance + fit.dispersion * mean / float(np.median(fit.exposures))
-    return mean**2 / spread, mean / spread
+def _ranked(fit: SeasonFit, mean: float, variance: float) -> tuple[Floats, Floats]:
+    """Best first: a rate for each product that its sales allow, and as many spread evenly over the prior.
 
-
-def _mean_of_the_best(fit: SeasonFit) -> float:
-    shape, _ = _as_seen(fit, fit.mean, fit.variance)
-    return fit.mean * gammaincc(shape + 1, gammainccinv(shape, TOP_SHARE)) / TOP_SHARE
+    The estimates themselves would be too alike, where little is known of a product.
+    """
+    count = len(fit.rates)
+    order, shares = fit.rates.argsort(), (np.arange(count) + 0.5) / count
+    scattered = (0.5 + np.arange(count) * (math.sqrt(5) - 1) / 2) % 1  # the golden ratio leaves no gaps
+    rates, doubts, variance = fit.rates[order], fit.doubts[order], max(variance, 1e-12 * mean**2)
+    seen = np.sort(gammaincinv(rates**2 / doubts, scattered) * doubts / rates)
+    return seen[::-1], gammaincinv(mean**2 / variance, 1 - shares) * variance / mean

@@ -85,8 +85,8 @@ def second_readings(
         differences = (abs(again - kept) / np.fmax(kept, 1))[(again > 0) & (kept > 0)]
         if len(differences) and np.median(differences) > SAME_WITHIN:
             raise InputError(
-                f"rows {fullest.iloc[0]} and {repeats[0]} give different sales for {rows[product][repeats[0]]!r}. If they "
-                "are to be added up, tell them apart in a column headed 'store'. If not, remove one."
+                f"rows {fullest.iloc[0]} and {repeats[0]} give different sales for {rows[product][repeats[0]]!r}. "
+                "If they are to be added up, tell them apart in a column headed 'store'. If not, remove one."
             )
         notes.append(f"Left out as a repeat of a product's fullest row: {listed('row', repeats)}.")
     return repeats
@@ -106,10 +106,9 @@ def check_parts(rows: pd.DataFrame, keys: list[str], others: list[str], chosen: 
         is_unexplained = len(keys) == 1 and not any(re.search(PARTS, other.lower()) for other in varying)
         if name not in chosen and not re.search(PARTS, name.lower()) and (is_mixed or is_unexplained):
             raise InputError(
-                f"a product has several rows, with {listed('value', list(map(repr, values)))} in column {name!r}. Choose "
-                f'those to add up with `where`, as in where = {{ "{name}" = ["{values[0]}"] }}.'
+                f"a product has several rows, with {listed('value', list(map(repr, values)))} in column {name!r}. "
+                f'Choose those to add up with `where`, as in where = {{ "{name}" = ["{values[0]}"] }}.'
             )
     over = f", over {listed('column', list(map(repr, varying)))}" * bool(varying)
-    notes.append(
-        f"{counted(extra.sum(), 'row')} added to an earlier row of the same {' and '.join(['product', 'period'][: len(keys)])}{over}."
-    )
+    same = "product" + " and period" * (len(keys) > 1)
+    notes.append(f"{counted(extra.sum(), 'row')} added to an earlier row of the same {same}{over}.")

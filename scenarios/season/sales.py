@@ -16,11 +16,16 @@ WEEK = 7
 FEW_GAPS = 0.02  # of the cells: too few for their meaning to matter
 SURPRISE = 8.0  # minus the logarithm of a chance that is too small to believe
 NEAR_PERIODS = 3
+COMMON = 0.15  # of the products
+JUMP = 1.6  # times the sales that follow
 
 
 @dataclass(frozen=True)
 class Sales:
-    """A row of `spans` says that a `product` sold `units` in `length` periods, around period `time` (from 0)."""
+    """A row of `spans` says that a `product` sold `units` in `length` periods, around period `time` (from 0).
+
+    By then it had been on sale for `shown` periods. Rows are in order of product and time.
+    """
 
     spans: pd.DataFrame
     periods: int
@@ -35,9 +40,10 @@ def known_sales(table: SalesTable, source: SalesHistory) -> Sales:
     notes, periods = list(table.notes), table.figures.shape[1]
     is_cumulative = _is_cumulative(table) if source.cumulative is None else source.cumulative
     if is_cumulative:
-        spans = _differenced(table.figures, notes)
+        units, lengths = _differenced(table.figures, notes)
     else:
-        spans = _plain(_with_gaps_settled(table, source, notes), notes)
+        units, lengths = _with_gaps_settled(table, source, notes), np.ones(table.figures.shape)
+    spans = _spans(units, lengths, ~np.isnan(table.figures) | ~np.isnan(units) | table.is_garbled, notes)
     if spans.empty or not spans.units.any():
         raise InputError("it shows no sales in any period.")
     if unknown := len(table.figures) - spans["product"].nunique():
@@ -80,11 +86,11 @@ def _with_gaps_settled(table: SalesTable, source: SalesHistory, notes: list[str]
     if not is_gap.any():
         return figures
     # An export that writes its zeros, or whose products never come near one, has another reason for a gap.
-    may_be_zeros = is_gap.mean() > FEW_GAPS and 10 * (figures == 0).sum() < (figures == 1).sum()
+    may_be_zeros = is_gap.mean() > FEW_GAPS and 10 * table.written_zeros < (figures == 1).sum()
     if source.missing is None and may_be_zeros:
         raise InputError(
-            f"{percent(is_gap.mean(), 0)} of its products' periods have no figure, and hardly any has a 0. Set `missing` to "
-            '"zero" if nothing was sold in them, or to "unknown" if the product was not on sale.'
+            f"{percent(is_gap.mean(), 0)} of its products' periods have no figure, and hardly any has a 0. Set "
+            '`missing` to "zero" if nothing was sold in them, or to "unknown" if the product was not on sale.'
         )
     meaning = "no sales" if source.missing == "zero" else "not on sale"
     notes.append(
@@ -93,17 +99,22 @@ def _with_gaps_settled(table: SalesTable, source: SalesHistory, notes: list[str]
     return np.where(is_gap, 0.0, figures) if source.missing == "zero" else figures
 
 
-def _plain(figures: Floats, notes: list[str]) -> pd.DataFrame:
+def _spans(figures: Floats, lengths: Floats, is_listed: Array, notes: list[str]) -> pd.DataFrame:
+    """Each figure is the sales of the `lengths` periods that end with its own."""
     if returns := (figures < 0).sum():
         notes.append(f"{counted(returns, 'negative figure')} counted as unknown.")
     is_known = figures >= 0
     units = np.where(is_known, figures, 0)
-    for is_off, when in zip(_off_sale(units, is_known), ("before their first sale", "after their last"), strict=True):
+    offs = list(_off_sale(units / lengths, is_known))
+    for is_off, when in zip(offs, ("before their first sale", "after their last"), strict=True):
         if count := is_off.any(axis=1).sum():
-            notes.append(f"For {counted(count, 'product')}, the zeros {when} count as not on sale.")
-        is_known &= ~is_off
-    product, period = np.nonzero(is_known)
-    return pd.DataFrame({"product": product, "time": period * 1.0, "length": 1.0, "units": units[product, period]})
+            notes.append(f"For {counted(count, 'product')}, the periods without sales {when} count as not on sale.")
+    is_off = offs[0] | offs[1]
+    product, period = np.nonzero(is_known & ~is_off)
+    shown = np.where(is_listed & ~is_off, lengths, 0).cumsum(axis=1)[product, period] - 1
+    length = lengths[product, period]
+    middles = {"time": period - (length - 1) / 2, "shown": shown - (length - 1) / 2}
+    return pd.DataFrame({"product": product, **middles, "length": length, "units": units[product, period]})
 
 
 def _off_sale(units: Floats, is_known: Array) -> Iterator[Array]:
@@ -119,42 +130,66 @@ def _off_sale(units: Floats, is_known: Array) -> Iterator[Array]:
         is_near = is_live & (is_live[:, ::way].cumsum(axis=1)[:, ::way] <= NEAR_PERIODS)
         pace = (units * is_near).sum(axis=1) / np.maximum(is_near.sum(axis=1), 1)  # sales that tail off are not cut
         is_silent = is_known & ~has_sold
-        is_sudden = is_brief & (is_silent.sum(axis=1) * pace / lump > SURPRISE)
+        missed = is_silent.sum(axis=1) * pace / lump
+        is_sudden = is_brief & (missed > SURPRISE)
+        if is_sudden.mean() > COMMON:  # then this is how the file says "not on sale", and less evidence will do
+            is_sudden = missed > 1.5
         # Nor does a whole range sell nothing by chance, as in the weeks that are still to come.
         is_shut = ~has_sold.any(axis=0) & (totals.sum() / lump > SURPRISE * units.shape[1])
         yield is_silent & (is_sudden[:, None] | is_shut)
 
 
-def _differenced(totals: Floats, notes: list[str]) -> pd.DataFrame:
-    """Over a gap, the rise is the sales of all its periods together."""
+def _differenced(totals: Floats, notes: list[str]) -> tuple[Floats, Floats]:
+    """By product and period, each rise or NaN, and the periods that it covers: over a gap, more than one."""
     product, start, end, before, after = _steps(totals)
-    units = after - before
-    has_sold = np.asarray((totals > 0).any(axis=1))[product]
-    is_early = has_sold & ~np.logical_or.accumulate(totals > 0, axis=1)[product, start]
-    is_fall = units < 0
+    rises = after - before
     # A figure that is far out of line with both of its neighbours spoils the step on each side.
-    lesser, greater = np.minimum(units[:-1], units[1:]), np.maximum(units[:-1], units[1:])
+    lesser, greater = np.minimum(rises[:-1], rises[1:]), np.maximum(rises[:-1], rises[1:])
     is_stray = (product[1:] == product[:-1]) & (greater >= -lesser) & (-lesser > greater / 2)
-    is_echo = (np.append(is_stray, False) | np.append(False, is_stray))[: len(units)] & ~is_fall & ~is_early
-    notes.append("The figures are running totals. Each product's first is its starting point, not a period's sales.")
+    is_echo = (np.append(is_stray, False) | np.append(False, is_stray))[: len(rises)] & (rises >= 0)
+    is_sound = (rises >= 0) & ~is_echo
+    units, lengths = np.full(totals.shape, np.nan), np.ones(totals.shape)
+    units[product, end], lengths[product, end] = np.where(is_sound, rises, np.nan), end - start
+
+    listed_at = np.nonzero((~np.isnan(totals)).cumsum(axis=1) * ~np.isnan(totals) == 1)
+    units[listed_at] = totals[listed_at]
+    is_jump = _first_jumps(totals, units / lengths)
+    units[is_jump[:, ::-1].cumsum(axis=1)[:, ::-1] > 0] = np.nan
+    notes.append("The figures are running totals.")
     for count, what in (
-        ((is_early & (after > 0)).sum(), "first jump{} from 0, with the zeros before,"),
-        (is_fall.sum(), "fall{}"),
+        (is_jump.sum(), "first jump{}, too large for one period's sales,"),
+        ((rises < 0).sum(), "fall{}"),
         (is_echo.sum(), "rise{} that a fall undoes or led to"),
     ):
         if count:
             notes.append(f"{count:,} {what.format('s' * (int(count) > 1))} counted as unknown.")
     if bridged := (end - start > 1).sum():
         notes.append(f"Over {counted(bridged, 'gap')} in a product's totals, the rise was shared between the periods.")
-    spans = pd.DataFrame(
-        {"product": product, "time": (start + 1 + end) / 2, "length": end - start * 1.0, "units": units}
+    return units, lengths
+
+
+def _first_jumps(totals: Floats, paces: Floats) -> Array:
+    """Where a product's first total above 0 holds sales from before the file began to count them."""
+    has_sold = np.logical_or.accumulate(totals > 0, axis=1)
+    is_first = has_sold & ~np.pad(has_sold, ((0, 0), (1, 0)))[:, :-1]
+    is_later = has_sold & ~is_first & ~np.isnan(paces)
+    is_next = is_later & (is_later.cumsum(axis=1) == 1)
+    first, following = (
+        np.where(where, values, 0).sum(axis=1) for where, values in ((is_first, totals), (is_next, paces))
     )
-    return spans[~is_early & ~is_fall & ~is_echo]
+    is_jump = first > 5 * np.where(is_later, paces, 0).max(axis=1) + 20
+    is_jump &= is_next.any(axis=1)
+    # Those that start with the file are judged together, and so are those that start later.
+    for group in (is_first[:, 0], ~is_first[:, 0]):
+        known = group & is_next.any(axis=1)
+        # A first sale is at least 1, so a slow seller's next period is lower by nature.
+        if (first[known] - 1).clip(0).sum() > JUMP * following[known].sum():
+            is_jump |= group
+    return is_first & is_jump[:, None]
 
 
 def _by_week(spans: pd.DataFrame, days_per_figure: float) -> pd.DataFrame:
-    weighed = spans.assign(week=spans.time // WEEK, time=spans.time * spans.length)
+    weighed = spans.assign(week=spans.time // WEEK, time=spans.time * spans.length, shown=spans.shown * spans.length)
     weeks = weighed.groupby(["product", "week"], as_index=False).sum()
-    return weeks.assign(
-        time=(weeks.time / weeks.length - WEEK // 2) / WEEK, length=weeks.length * days_per_figure / WEEK
-    ).drop(columns="week")
+    middles = {name: (weeks[name] / weeks.length - WEEK // 2) / WEEK for name in ("time", "shown")}
+    return weeks.assign(**middles, length=weeks.length * days_per_figure / WEEK).drop(columns="week")

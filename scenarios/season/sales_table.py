@@ -36,6 +36,7 @@ UNITS_NAMES = (
 class SalesTable:
     figures: Floats  # by (product, period); NaN where the file gives none
     is_garbled: Array  # likewise: true where it has a word in place of a figure
+    written_zeros: int
     period_days: int | None
     layout: str  # in words
     notes: list[str]
@@ -119,7 +120,8 @@ class _Reader:
             periods.from_cells(rows[period], self._source.date_format),
             pd.factorize(rows[product], True)[0],
         )
-        layout = f"products in {product!r}, sales in {units!r}, and periods in {period!r} {_span(rows[period].tolist(), found)}"
+        span = _span(rows[period].tolist(), found)
+        layout = f"products in {product!r}, sales in {units!r}, and periods in {period!r} {span}"
         return self._table(products[:, None], found.positions[:, None], *self._figures(rows[[units]]), found, layout)
 
     def _others(self, used: list[str]) -> list[str]:
@@ -171,7 +173,8 @@ class _Reader:
             for weights in (figures.notna(), figures.fillna(0), is_word)
         )
         days = self._source.days_apart or found.days
-        return SalesTable(np.where(lines > 0, totals, np.nan), (words > 0) & (lines == 0), days, layout, self._notes)
+        is_garbled, zeros = (words > 0) & (lines == 0), int((figures == 0).to_numpy().sum())
+        return SalesTable(np.where(lines > 0, totals, np.nan), is_garbled, zeros, days, layout, self._notes)
 
 
 def _span(labels: list[str], found: periods.Periods) -> str:

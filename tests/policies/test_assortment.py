@@ -95,10 +95,11 @@ def test_the_bound_is_that_of_the_linear_programme_and_above_the_optimum(here, s
         {"prior": {"mean": 0.4, "variance": 0.5}},
         {"prior": {"mean": 900, "variance": 4e5}},
         {"products": "varied"},
+        {"products": "varied", "swap_cost": 8.0},
     ],
 )
 def test_the_forgone_advantages_agree_with_plain_monte_carlo(here, world):
-    world = {"products": varied(here, 40)} if "products" in world else world
+    world = world | {"products": varied(here, 40)} if "products" in world else world
     results = run(["greedy", "thompson", "lagrangian"], 6000, **world)
     for _, rows in results.replications.groupby("policy"):
         plain = rows.bound_per_period - rows.margin_per_period + 7 * rows.swap_cost_per_day
@@ -124,7 +125,6 @@ def test_families_of_priors_give_nearly_the_bound_and_policy_of_solving_each(her
 
     grouped = figures()
     monkeypatch.setattr(solution, "MOST_ALONE", 60)
-    monkeypatch.setattr(solution, "MOST_FAMILIES", 60)
     alone = figures()
     assert grouped[:2] == pytest.approx(alone[:2], rel=1e-3)
     assert grouped[2] == pytest.approx(alone[2], abs=1e-3)
@@ -223,6 +223,38 @@ def test_a_ruinous_swap_cost_stops_all_swapping_unless_it_is_ignored():
     assert swaps.blind > 0.2
     shortfall = results.summary.set_index(["policy", "metric"]).loc["blind", SHORTFALL]
     assert 1 < shortfall.low < shortfall["mean"] < shortfall.high
+
+
+def test_caro_and_galliens_index_after_a_swap_solves_its_equation():
+    shape, rate, margin = np.array([[1.0, 40.0, 1e9]]), np.array([[0.1, 4.0, 1e8]]), np.full(3, 2.0)
+    spreads = 2 * (shape / rate**2) / np.sqrt(shape / rate**2 + shape / rate)
+
+    def gain(index, spread):
+        z = (index - 20) / spread
+        return 9 * spread * (stats.norm.pdf(z) - z * stats.norm.sf(z)) - (index - 20) - 15
+
+    expected = [optimize.brentq(gain, 0, 100, (spread,)) for spread in spreads[0]]
+    assert indices.caro_gallien_after_swap(shape, rate, margin, 10, 15.0)[0] == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("world", [{"swap_cost": 20.0}, {"swap_cost": 8.0, "lead_periods": 2}])
+def test_the_indices_beat_greedy_when_swaps_cost(world):
+    results = run(["greedy", "caro_gallien", "lagrangian"], 1000, products=60, slots=6, periods=16, **world)
+    assert results.comparisons.verdict.tolist() == ["better", "better"]
+
+
+def test_an_adjusted_lagrangian_index_replaces_worn_products_at_the_best_pace():
+    """Known, equal products: a slot does best with spells of equal length, and brute force finds how many."""
+    world = {"prior": {"mean": 10, "variance": 0}, "fade_per_showing": 0.1, "swap_cost": 15.0, "periods": 16}
+    results = run({"own": {"kind": "lagrangian", "adjusted": True}}, 2, **world)
+    spells = (np.array_split(range(16), count) for count in range(1, 9))
+    best = max(sum(100 * (1 - 0.9 ** len(spell)) - 15 for spell in split) + 15 for split in spells)
+    assert means(results, "net_margin_per_season").own == pytest.approx(4 * best, rel=0.002)
+
+
+def test_a_bound_above_the_clairvoyant_is_called_loose():
+    results = run(replications=2000, products=2, slots=1, periods=20)
+    assert "the bound is loose" in results.record["cases"]["base"]["caveats"][0]
 
 
 def test_a_fixed_range_shows_the_listed_codes_or_else_the_best_beforehand(here):

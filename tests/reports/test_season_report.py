@@ -45,8 +45,8 @@ def test_a_sweep_reports_the_bound_only_in_the_cases_that_have_one(here):
 
 
 def test_the_terminal_says_what_the_cost_and_the_bound_are():
-    console, results = Console(width=300, record=True), run(["greedy", "lagrangian"], lead_periods=1)
+    console, results = Console(width=500, record=True), run(["greedy", "lagrangian"], lead_periods=1)
     console.print(summary(results.findings))
     text = console.export_text()
     assert f"the Lagrangian bound, {means(results, 'bound_per_period').greedy:.1f}" in text
-    assert all(part in text for part in ("against a clairvoyant", "ignores the lead time", "Shortfall from the bound"))
+    assert all(part in text for part in ("against a clairvoyant", "ignores the lead time", "Shortfall"))

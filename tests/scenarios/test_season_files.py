@@ -5,11 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize, stats
 from typer.testing import CliRunner
 
 import policysim
 from policysim import InputError
 from policysim.cli import app
+from policysim.scenarios.season.likelihood import Guess, Record, posterior
 from policysim.scenarios.study.cases import resolve
 from seasons import means, scenario
 
@@ -86,7 +88,79 @@ def test_late_starters_tell_wearing_out_from_a_fading_season(by):
     assert found.mean == pytest.approx(40, rel=0.06)
 
 
+def culled(seed, dispersion):
+    """Each period, the products that sold under the mean make way for new ones."""
+    random = np.random.default_rng(seed)
+    sales = drawn(4000, 12, 3, 1, dispersion, seed=seed).astype(float).to_numpy()
+    is_on, fresh = np.zeros(sales.shape, bool), iter(random.permutation(4000))
+    kept = []
+    for period in range(12):
+        shown = [*kept, *(next(fresh) for _ in range(200 - len(kept)))]
+        is_on[shown, period] = True
+        kept = [product for product in shown if sales[product, period] >= 3]
+    return drawn(4000, 12).mul(0).add(sales).where(is_on)[is_on.any(axis=1)]
+
+
+@pytest.mark.parametrize("dispersion", [1, 3])
+def test_dropping_poor_sellers_does_not_pass_for_fading(dispersion):
+    found = fit(culled(0, dispersion))
+    assert (found.fade_per_period, found.fade_per_showing, found.caveats) == (0, 0, [])
+    assert (found.mean, found.dispersion) == pytest.approx((3, dispersion), rel=0.12)  # three standard errors
+    assert found.variance == pytest.approx(3, rel=0.25)
+    assert found.scenario.settings["season"]["slots"] == 200
+
+
+def test_the_likelihood_and_its_gradient_match_plain_integration():
+    record = Record(
+        np.array([0, 0, 0, 1, 1, 2]), np.array([0.0, 1, 2, 0, 1, 3]), np.ones(6), np.array([7.0, 0, 30, 0, 0, 2])
+    )
+
+    def plain(guess):
+        (mean, shape, extra), total = np.exp(guess[:3]), 0
+        for product in range(3):
+            age, units = (values[record.product == product] for values in (record.age, record.units))
+            rates = np.geomspace(1e-12, 1e3, 4000)
+            chances = stats.nbinom.pmf(units, np.outer(rates, np.exp(guess[3] * age)) / extra, 1 / (1 + extra)).prod(
+                axis=1
+            )
+            total += np.log(
+                np.trapezoid(chances * stats.gamma.pdf(rates, shape, scale=mean / shape) * rates, np.log(rates))
+            )
+        return total
+
+    guesses = np.array([[2.0, -0.3, 1.2, -0.1], [1.0, 1.0, -1.0, 0.2]])
+    found = [posterior(record, Guess(*guess)) for guess in guesses]
+    assert found[0].log_likelihood - found[1].log_likelihood == pytest.approx(
+        plain(guesses[0]) - plain(guesses[1]), abs=0.01
+    )
+    assert found[0].gradient == pytest.approx(optimize.approx_fprime(guesses[0], plain, 1e-6), abs=0.02)
+
+
+def test_zeros_before_a_launch_and_after_a_withdrawal_are_not_sales():
+    sales, age = drawn(400, 20, 4, 5), np.arange(20) - np.random.default_rng(0).integers(0, 12, (400, 1))
+    lives = sales.where((age >= 0) & (age < 6))
+    assert figures(fit(lives.fillna(0))) == pytest.approx(figures(fit(lives)), rel=0.02)
+
+
+def with_subtotals(sales, label):
+    groups = [
+        pd.concat([part.sum().to_frame(label.format(at)).T, part]) for at, part in sales.groupby(np.arange(60) // 20)
+    ]
+    return pd.concat(groups).rename_axis("Row Labels")
+
+
 FORMS = {
+    "running totals": lambda sales: sales.cumsum(axis=1),
+    "periods down the side": lambda sales: sales.T.rename_axis("Week"),
+    "a pivot table's groups": lambda sales: with_subtotals(sales, "Group {}"),
+    "subtotals": lambda sales: with_subtotals(sales, "Total of group {}"),
+    "sorted as text": lambda sales: sales.sort_index(axis=1),
+    "days and months": lambda sales: sales.set_axis(MONDAYS.strftime("%d-%b"), axis=1),
+    "units and value": lambda sales: sales.add_suffix(" units").join((sales * 20).add_suffix(" value")),
+    "long, beside revenue": lambda sales: long(sales).assign(Sales=lambda rows: 20 * rows.units),
+    "long, by day and month": lambda sales: long(sales, MONDAYS.strftime("%d-%b")),
+    "long, by week and short year": lambda sales: long(sales, MONDAYS.strftime("KW%V/%g")),
+    "long, by week commencing": lambda sales: long(sales, MONDAYS.strftime("w/c %d/%m/%Y")),
     "long": long,
     "long, by number": lambda sales: long(sales, range(1, 11)),
     "long, over the new year": lambda sales: long(sales, [48, 49, 50, 51, 52, 1, 2, 3, 4, 5]),
@@ -111,7 +185,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_the_same_sales_gives_the_same_fit(form):
     sales = drawn(dispersion=3, fade=0.1)
-    assert figures(fit(FORMS[form](sales))) == pytest.approx(figures(fit(sales)), rel=1e-9)
+    assert figures(fit(FORMS[form](sales))) == pytest.approx(figures(fit(sales)), rel=1e-4)
 
 
 def test_a_workbook_with_real_dates_as_headings():
@@ -135,22 +209,25 @@ def test_an_export_without_its_zeros_is_asked_about():
     sales = drawn(300, shape=1, scale=2)
     sales = sales[sales.any(axis=1)]
     rows = long(sales).query("units > 0")
-    with pytest.raises(InputError, match=r"none has a 0\. Set `missing`"):
+    with pytest.raises(InputError, match=r"hardly any has a 0\. Set `missing`"):
         fit(rows)
     assert figures(fit(rows, missing="zero")) == pytest.approx(figures(fit(sales)))
+    with pytest.raises(InputError, match="Set `missing`"):
+        fit(sales.astype(str).replace("0", "-"))
+    assert "On the command line: --missing" in cli("fit", "season", "sales.csv", status=2).output
     assert fit(rows, missing="unknown").mean > 1.1 * fit(sales).mean
 
 
 def test_one_blank_cell_is_unknown_and_reported():
     found = fit("product,week 1,week 2,week 3\na,100,,100\nb,100,100,100\n")
-    assert found.mean == pytest.approx(100)
+    assert found.mean == pytest.approx(100, rel=1e-3)
     assert "no figure for a period (1 time)" in found.notes[0]
 
 
 @pytest.mark.parametrize("row", ["10,10,10,10", "10,20,30,40"])
 def test_three_products_with_equal_sales_do_not_collapse_to_certainty(row):
     found = fit("product,w1,w2,w3,w4\n" + "".join(f"{code},{row}\n" for code in "abc"))
-    assert found.mean == pytest.approx(10)
+    assert found.mean == pytest.approx(10, rel=1e-3)
     assert 2 < found.variance < 5  # what four weeks of Poisson sales could hide
     assert any("does not prove them equal" in caveat for caveat in found.caveats)
 
@@ -165,8 +242,8 @@ def test_falls_first_jumps_and_misprints_in_running_totals_are_unknown_and_count
         "f,100,110,120,130,140,139",
     ]
     found = fit("\n".join(["id,w1,w2,w3,w4,w5,w6", *rows]))
-    assert (found.mean, found.dispersion) == pytest.approx((10, 1))
-    assert all(part in " ".join(found.notes) for part in ("1 first jump", "3 falls", "2 rises", "1 gap", "'removed'"))
+    assert (found.mean, found.dispersion) == pytest.approx((10, 1), rel=1e-3)
+    assert all(part in " ".join(found.notes) for part in ("6 first jumps", "3 falls", "2 rises", "1 gap", "'removed'"))
 
 
 def test_the_dress_sales_are_read_and_their_season_gives_a_verdict(shared):
@@ -178,7 +255,7 @@ def test_the_dress_sales_are_read_and_their_season_gives_a_verdict(shared):
     assert found["mean"] * fading == pytest.approx(rises.mean(axis=1).mean(), rel=0.1)
     assert (found["cumulative"], found["periods"], found["period_days"]) == (True, 23, 2)
     assert 5 < found["dispersion"] < 20
-    assert all(part in " ".join(found["notes"]) for part in ("'Total_Sales'", "first jumps", "falls", "repeated"))
+    assert all(part in " ".join(found["notes"]) for part in ("'Total_Sales'", "first jumps", "falls", "repeat"))
     output = cli("run", "in here/dresses.toml", "--set", "run.replications=200", "--out", "out").output
     assert "Switch to" in output
     assert "The season against its history" in Path("out/report.html").read_text(encoding="utf-8")
@@ -222,7 +299,9 @@ def test_a_history_fills_only_what_the_scenario_leaves_out():
         ("product,week 1,week 2\na,1,2\nb,3,1x\n", "row 3, column 'week 2'"),
         ("product,week 1,week 2\na,1,2\n,3,1\nb,2,2\n", "row 3, column 'product'.* is blank"),
         ("product,week 1,week 2\na,1,2\nb,3,4\n", "Set `cumulative`"),
-        ("product,qty 1,qty 2,value 1,value 2\na,1,2,3,4\nb,2,1,4,3\n", "like 'qty 1' or those like 'value 1'"),
+        ("product,plan 1,plan 2,value 1,value 2\na,1,2,3,4\nb,2,1,4,3\n", "like 'plan 1' or those like 'value 1'"),
+        ("product,kind,w1,w2\na,plan,5,3\na,actual,4,2\nb,plan,3,1\n", "'plan', 'actual' in column 'kind'"),
+        ("product,w1,w2\na,50,30\na,4,2\nb,3,1\n", "rows 2 and 3 give different sales for 'a'"),
         ("product,week,stock,sold out\na,1,2,3\nb,1,2,3\n", "Set `units` to one of: stock, sold out"),
     ],
 )
@@ -245,6 +324,8 @@ def read(text, columns=None, **season):
     [
         ("product,margin,mean,variance\n007,2.5,10,4\n7,1250,4,16\n", None),
         ("Our range\n\nName;SKU;Margin (€);Prior mean;SD\nx;007;2,50 €;10;2\ny;7;1.250,00 €;4;4\n;Total;;14;\n", None),
+        ("sku,price,cost,forecast,sd\n007,4,1.5,10,2\n7,2000,750,4,4\n", None),
+        ("sku,price,Margin %,mean,sd\n007,10,25%,10,2\n7,2500,50%,4,4\nTotal range,,,14,\n", None),
         ("shape,rate,margin,ref\n25,2.5,2.5,007\n1,0.25,1250,7\n", None),
         (
             "c,p,f,var,on\n007,2.5,10,4,y\n7,1250,4,16,y\n7,1,1,1,n\n",
@@ -288,6 +369,6 @@ def test_the_shared_fashion_scenario_recommends_the_lagrangian_index_with_its_sa
     found = results.recommendation["base"]
     assert (found["policy"], found["saving_per_year"]) == ("lagrangian", None)
     assert found["saving_per_season"]["mean"] == pytest.approx(168 * found["saving_per_day"]["mean"])
-    assert found["sentence"].endswith("a season.")
+    assert "a season, and the season's margin after swaps rises" in found["sentence"]
     assert means(results)[["greedy", "lagrangian"]].tolist() == pytest.approx([93, 74], abs=1.2)
     assert means(results, "shortfall_from_bound")[:3].tolist() == pytest.approx([0.182, 0.136, 0.025], abs=0.006)

@@ -50,32 +50,30 @@ def each_alone(priors: Priors) -> list[Family]:
     ]
 
 
-def grouped(priors: Priors, weights: Floats, most: int, price: float) -> tuple[list[Family], Ints]:
-    """Families of priors that are alike in how uncertain they are and how fast they learn, and each prior's family.
+def traits_of(priors: Priors, price: float, periods: int) -> Floats:
+    """By prior, logarithms of how sure it is of the margin and how slowly it learns, as far as that matters."""
+    sureness, rate = np.minimum(priors.rate / priors.margin, 1e4 / price), np.minimum(priors.rate, 100 * periods)
+    return np.column_stack([np.log(sureness), np.log1p(rate)])
 
-    Members keep their own expected margin. `weights` says how much each prior matters.
-    """
-    traits = np.column_stack([np.log(priors.margin / priors.rate), np.log1p(1 / priors.rate)])
-    # A belief's variance is worth x exp(trait 0). Differences cease to matter far below the price's square.
-    blurred = np.column_stack([np.logaddexp(traits[:, 0], np.log(price * 1e-3)), traits[:, 1]])
+
+def grouped(priors: Priors, traits: Floats, weights: Floats, most: int) -> tuple[list[Family], Ints]:
+    """Families with like traits, and each prior's family. Members keep their own expected margin."""
     groups = [np.arange(len(weights))]
-    spreads = [_spread(blurred, weights)]
-    while len(groups) < most and max(map(np.max, spreads)) > 1e-12 * weights.sum():
-        widest = int(np.argmax([spread.max() for spread in spreads]))
+    spreads = [_spread(traits, weights)]
+    while len(groups) < most and (widths := np.max(spreads, axis=1)).max() > 1e-12 * weights.sum():
+        widest = int(widths.argmax())
         members, along = groups.pop(widest), int(spreads.pop(widest).argmax())
-        above = blurred[members, along] > np.average(blurred[members, along], weights=weights[members])
+        above = traits[members, along] > np.average(traits[members, along], weights=weights[members])
         for part in (members[above], members[~above]):
             groups.append(part)
-            spreads.append(_spread(blurred[part], weights[part]))
+            spreads.append(_spread(traits[part], weights[part]))
 
     families, family_of = [], np.empty(len(weights), np.int64)
     for number, members in enumerate(groups):
-        log_scale, log_speed = np.average(traits[members], axis=0, weights=weights[members])
-        rate, family_of[members] = 1 / np.expm1(log_speed), number
-        shapes = priors.worth[members] / np.exp(log_scale)
-        families.append(
-            Family(np.exp(log_scale) * rate, rate, *_roots(shapes, priors.counts[members], weights[members]))
-        )
+        log_sureness, log_rate = np.average(traits[members], axis=0, weights=weights[members])
+        sureness, rate, family_of[members] = np.exp(log_sureness), np.expm1(log_rate), number
+        roots = _roots(priors.worth[members] * sureness, priors.counts[members], weights[members])
+        families.append(Family(rate / sureness, rate, *roots))
     return families, family_of
 
 

@@ -1,6 +1,6 @@
 """One product's dynamic programme over (period, times shown, shape of the belief).
 
-After k showings the belief has rate + k, and its shape has grown by the sales. Rung k of a ladder lists the shapes
+After k showings the belief has a known rate, and its shape has grown by the sales. Rung k of a ladder lists the shapes
 that are solved for: every one where the choice is close, if there is room, and ever fewer away from there. A shape
 between two of them is split between both, keeping its mean. The value is convex in the shape, so that can only
 raise it, and the bound stays a bound.
@@ -20,7 +20,7 @@ NEGLIGIBLE = 1e-10  # a chance, as a share of the likeliest
 
 class Ladder(NamedTuple):
     margin: float
-    rate: float
+    rates: Floats  # by rung
     shapes: Floats  # the nodes, rung after rung
     rungs: Ints  # where each rung starts, and the last one ends
     # By node, the chances of the next rung's nodes from `targets` on are chances[links[node] : links[node + 1]].
@@ -36,13 +36,14 @@ class Solution(NamedTuple):
 
 
 @njit(cache=True, error_model="numpy")
-def build(margin: float, rate: float, roots: Floats, low: float, high: float, periods: int, size: int) -> Ladder:
-    """For rising first shapes `roots`, with `size` nodes a rung, close where the margin per period is low to high."""
+def build(margin: float, rates: Floats, roots: Floats, close: Floats, size: int, finest_step: float) -> Ladder:
+    """For rising first shapes `roots`, with `size` nodes a rung. By rung, the choice is close between two shapes."""
+    periods = len(rates)
     shapes, rungs = np.empty(len(roots) + periods * (size + 2)), np.zeros(periods + 1, np.int64)
     shapes[: len(roots)], rungs[1] = roots, len(roots)
     for rung in range(1, periods):
-        scale = (rate + rung) / margin
-        rungs[rung + 1] = rungs[rung] + _place_nodes(roots[0], low * scale, high * scale, size, shapes[rungs[rung] :])
+        low, high, nodes = close[0, rung], close[1, rung], shapes[rungs[rung] :]
+        rungs[rung + 1] = rungs[rung] + _place_nodes(roots[0], low, high, size, finest_step, nodes)
 
     movers = rungs[periods - 1]
     targets, links, overshoots = np.zeros(movers, np.int64), np.zeros(movers + 1, np.int64), np.zeros(movers)
@@ -50,20 +51,21 @@ def build(margin: float, rate: float, roots: Floats, low: float, high: float, pe
     for rung in range(periods - 1):
         above = shapes[rungs[rung + 1] : rungs[rung + 2]]
         for node in range(rungs[rung], rungs[rung + 1]):
-            first, last, overshoots[node] = _spread_sales(shapes[node], rate + rung, above, row)
+            first, last, overshoots[node] = _spread_sales(shapes[node], rates[rung], above, row)
             targets[node], links[node + 1] = rungs[rung + 1] + first, links[node] + last - first
             for place in range(first, last):
                 chances[links[node] + place - first], row[place] = row[place], 0.0
-    return Ladder(margin, rate, shapes[: rungs[-1]], rungs, targets, links, chances[: links[-1]].copy(), overshoots)
+    return Ladder(margin, rates, shapes[: rungs[-1]], rungs, targets, links, chances[: links[-1]].copy(), overshoots)
 
 
 @njit(cache=True, error_model="numpy")
-def _place_nodes(lowest: float, low: float, high: float, size: int, nodes: Floats) -> int:
-    """Whole numbers of sales above `lowest`. Returns how many."""
+def _place_nodes(lowest: float, low: float, high: float, size: int, finest_step: float, nodes: Floats) -> int:
+    """Whole numbers of sales above `lowest`, and any halves and so on that fit. Returns how many."""
     # A belief's standard deviation is the root of its shape.
     first = max(np.floor(low - 4 * math.sqrt(max(low, 0.0)) - lowest), 0.0)
     last = max(np.ceil(high + 4 * math.sqrt(high) + 4 - lowest), first + 1)
-    step = np.ceil((last - first) / (size - 2 * OUTER_NODES - 1))
+    needed = (last - first) / (size - 2 * OUTER_NODES - 1)
+    step = np.ceil(needed) if needed > 1 else max(2.0 ** np.ceil(np.log2(needed)), finest_step)
     count, sales = 0, -1.0
     for outer in range(OUTER_NODES, 0, -1):
         below = max(first - np.rint(step * max(first / step, 1.0) ** (outer / OUTER_NODES)), 0.0)
@@ -73,7 +75,7 @@ def _place_nodes(lowest: float, low: float, high: float, size: int, nodes: Float
         sales = first + close * step
         nodes[count], count = lowest + sales, count + 1
     for outer in range(1, OUTER_NODES + 1):
-        sales += np.rint(step * 1.6**outer)
+        sales += np.ceil(step * 1.6**outer)
         nodes[count], count = lowest + sales, count + 1
     return count
 
@@ -120,27 +122,28 @@ def _softened(advantage: float, softness: float) -> tuple[float, float]:
 
 
 @njit(cache=True, error_model="numpy")
-def solve(ladder: Ladder, prices: Floats, swap_cost: float, softness: float) -> Solution:
-    """Backwards, from the highest rung. A product that was not on show pays `swap_cost`, except in period 0."""
+def solve(ladder: Ladder, prices: Floats, entry_costs: Floats, discount: float, softness: float) -> Solution:
+    """Backwards, from the highest rung. A product that was not on show pays the period's entry cost."""
     periods, rungs = len(prices), ladder.rungs
     values = np.empty(rungs[1])
     on_show, bonuses = np.zeros((rungs[-1], periods + 1)), np.zeros((rungs[-1], periods))
     for rung in range(periods - 1, -1, -1):
-        worth = ladder.margin / (ladder.rate + rung)
+        worth = ladder.margin / ladder.rates[rung]
         for node in range(rungs[rung], rungs[rung + 1]):
             later = bonuses[node, rung:]
             if rung < periods - 1:
                 # Beyond the highest node, a product is shown to the end.
-                beyond = ladder.overshoots[node] * ladder.margin / (ladder.rate + rung + 1)
+                beyond = ladder.overshoots[node] * ladder.margin / ladder.rates[rung + 1]
                 for ahead in range(len(later)):
                     later[ahead] = beyond * (len(later) - 1 - ahead)
                 _add_expectation(ladder, node, on_show, rung + 1, later)
             resting = 0.0
             for period in range(periods - 1, rung - 1, -1):
-                bonuses[node, period] -= resting
+                resting *= discount
+                bonuses[node, period] = discount * bonuses[node, period] - resting
                 advantage = worth * ladder.shapes[node] - prices[period] + bonuses[node, period]
                 on_show[node, period] = resting + _softened(advantage, softness)[0]
-                resting += _softened(advantage - swap_cost * (period > 0), softness)[0]
+                resting += _softened(advantage - entry_costs[period], softness)[0]
             if rung == 0:
                 values[node] = resting
     return Solution(values, bonuses)
@@ -157,20 +160,20 @@ def _add_expectation(ladder: Ladder, node: int, values: Floats, first: int, tota
 
 @njit(cache=True, error_model="numpy")
 def slots_wanted(
-    ladder: Ladder, bonuses: Floats, counts: Floats, prices: Floats, swap_cost: float, softness: float
+    ladder: Ladder, bonuses: Floats, counts: Floats, prices: Floats, entry_costs: Floats, softness: float
 ) -> Floats:
     """By period, the expected number shown out of `counts` products at each root."""
     periods, rungs = len(prices), ladder.rungs
     wanted, shown, arriving = np.zeros(periods), np.empty(periods), np.zeros(rungs[-1] * (periods + 1))
     for rung in range(periods):
-        worth = ladder.margin / (ladder.rate + rung)
+        worth = ladder.margin / ladder.rates[rung]
         for node in range(rungs[rung], rungs[rung + 1]):
             resting, in_all = counts[node] if rung == 0 else 0.0, 0.0
             for period in range(rung, periods):
                 on_show = arriving[node * (periods + 1) + period]
                 advantage = worth * ladder.shapes[node] - prices[period] + bonuses[node, period]
                 number = on_show * _softened(advantage, softness)[1]
-                number += resting * _softened(advantage - swap_cost * (period > 0), softness)[1]
+                number += resting * _softened(advantage - entry_costs[period], softness)[1]
                 shown[period - rung], resting, in_all = number, resting + on_show - number, in_all + number
                 wanted[period] += number
             if rung < periods - 1 and in_all > 0:

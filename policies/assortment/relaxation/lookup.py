@@ -52,43 +52,43 @@ def _relocate(
     shape: Floats, rate: Floats, margin: Floats, prior_rate: Floats, moved: Ints, found: Relaxation, places: Places
 ) -> bool:
     """True if any belief is between two rungs."""
-    (worths, ups, cells, along), nodes, rungs, scales = places, found.worths, found.rungs, found.scales
-    family_of, untried_cell = found.family_of, found.untried_cell
-    is_between, top = False, rungs.shape[1] - 2
+    (worths, ups, cells, along), nodes, rungs = places, found.worths, found.rungs
+    family_of, untried_cell, untried_sureness = found.family_of, found.untried_cell, found.untried_sureness
+    is_between, height, heights = False, found.sureness.shape[1], found.sureness.reshape(-1)
     for row in range(len(moved)):
         for product in moved[row]:
             if product == EMPTY:
                 continue
-            scale, family = margin[product] / rate[row, product], family_of[product]
-            worths[row, product] = worth = scale * shape[row, product]
+            worths[row, product] = worth = margin[product] * shape[row, product] / rate[row, product]
             if rate[row, product] == prior_rate[product]:
                 cells[0, row, product], along[0, row, product], ups[row, product] = untried_cell[product], 0, 0
                 continue
-            # The rung on which the family's margin per period is as uncertain as this product's.
-            height = min(max(scales[family, 0] / scale - scales[family, 1], 0.0), top)
-            rung = int(height + 1e-6)
-            up = height - rung if height - rung > 1e-6 else 0.0
+            # Raised a little, so that rounding does not leave a belief just below its rung.
+            sureness = untried_sureness[product] * rate[row, product] / prior_rate[product] * (1 + 1e-14)
+            rung, up = _place(heights, family_of[product] * height, (family_of[product] + 1) * height, sureness)
+            up *= up > 1e-6
             if up or ups[row, product]:
                 ups[row, product], is_between = up, True
             for side in range(1 + (up > 0)):
-                first, end = rungs[family, rung + side], rungs[family, rung + side + 1]
+                first, end = rungs[rung + side], rungs[rung + side + 1]
                 cells[side, row, product], along[side, row, product] = _place(nodes, first, end, worth)
     return is_between
 
 
 @njit(cache=True, error_model="numpy")
-def _place(nodes: Floats, first: int, end: int, worth: float) -> tuple[int, float]:
+def _place(nodes: Floats, first: int, end: int, value: float) -> tuple[int, float]:
+    """The node below a value, among those from first to end, and how far it is towards the next."""
     below = (first + end - 1) // 2
     if end - first > 1:  # most nodes are evenly spaced, so the first guess is mostly right
-        guess = below + (worth - nodes[below]) / (nodes[below + 1] - nodes[below])
+        guess = below + (value - nodes[below]) / (nodes[below + 1] - nodes[below])
         below = int(min(max(guess, first), end - 1))
-    while below > first and nodes[below] > worth:
+    while below > first and nodes[below] > value:
         below -= 1
-    while below < end - 1 and nodes[below + 1] <= worth:
+    while below < end - 1 and nodes[below + 1] <= value:
         below += 1
     if below == end - 1:
         return below, 0.0
-    return below, max((worth - nodes[below]) / (nodes[below + 1] - nodes[below]), 0.0)
+    return below, max((value - nodes[below]) / (nodes[below + 1] - nodes[below]), 0.0)
 
 
 @njit(cache=True)

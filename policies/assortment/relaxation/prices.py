@@ -1,6 +1,6 @@
 """Find the slot prices that make the bound least."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -9,25 +9,13 @@ from scipy.special import gammaincc
 from policysim.policies.assortment.relaxation import ladder
 from policysim.policies.assortment.relaxation.families import Family, Priors
 from policysim.policies.assortment.relaxation.ladder import Ladder
+from policysim.policies.assortment.relaxation.market import Market
 from policysim.sim.arrays import Floats
 
 ROUGH_NODES = 48
 # Equal products all change their minds at one price, which gives the bound corners. They are rounded off over these
 # shares of the price: first on rough ladders, to see where the prices lie, and then on ladders made for those.
 ROUGH_SOFTNESS, FINE_SOFTNESS = (5e-2, 1e-2), (2e-3, 3e-4, 5e-5)
-
-
-@dataclass(frozen=True)
-class Market:
-    slots: int
-    periods: int
-    swap_cost: float
-
-    def ladder(self, family: Family, prices: Floats, nodes: int) -> Ladder:
-        # No nodes are spent on margins that the prior all but rules out.
-        reach = family.margin * (family.roots[-1] + 10 * np.sqrt(family.roots[-1]) + 40) / family.rate
-        low, high = min(prices.min() - self.swap_cost, reach), min(prices.max() + self.swap_cost, reach)
-        return ladder.build(family.margin, family.rate, family.roots, low, high, self.periods, nodes)
 
 
 def clairvoyant_price(priors: Priors, slots: int) -> float:
@@ -63,13 +51,13 @@ def _descended(market: Market, families: list[Family], ladders: list[Ladder], st
         return start
 
     def bound_and_slope(shares: Floats) -> tuple[float, Floats]:
-        prices, terms = shares * level, (market.swap_cost, softness * level)
-        bound, spare = market.slots * prices.sum(), np.full(market.periods, float(market.slots))
+        prices = shares * level
+        bound, spare = market.slots * prices @ market.weights, np.full(market.periods, float(market.slots))
         for family, rungs in zip(families, ladders, strict=True):
-            values, bonuses = ladder.solve(rungs, prices, *terms)
+            values, bonuses = market.solve(rungs, prices, softness * level)
             bound += family.counts @ values
-            spare -= ladder.slots_wanted(rungs, bonuses, family.counts, prices, *terms)
-        return bound / (level * market.slots), spare / market.slots
+            spare -= ladder.slots_wanted(rungs, bonuses, family.counts, prices, market.entry_costs, softness * level)
+        return bound / (level * market.slots), spare * market.weights / market.slots
 
     settings = {"maxcor": min(2 * market.periods, 50), "gtol": 0.01, "ftol": 1e-8, "maxfun": 60 + 5 * market.periods}
     bounds = [(0, None)] * market.periods
