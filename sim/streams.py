@@ -60,9 +60,9 @@ class Stream:
         flat = shapes.reshape(-1)
         draws = _gammas(self.keys, time, flat, LAYER_WIDTHS)
         if flat.min() < 1:
-            small = np.flatnonzero(flat < 1)
-            with np.errstate(divide="ignore", over="ignore"):  # a shape of 0 gives 0
-                draws[small] *= np.exp(np.log(self.at(small).uniform(time, SCALING_DRAW)) / flat[small])
+            scales = self.uniform(time, SCALING_DRAW)  # to the power of 1 / shape, by NumPy's vectorised functions
+            _divide_below_one(np.log(scales, out=scales), flat)
+            draws *= np.exp(scales, out=scales)
         return draws.reshape(shapes.shape)
 
     def poisson(self, time: int, means: Floats) -> Ints:
@@ -227,6 +227,12 @@ def _gammas(keys: Array, time: int, shapes: Floats, widths: Floats) -> Floats:
                 count += batch_out[lane] < 0
             is_first = False
     return out
+
+
+@njit(cache=True, error_model="numpy")
+def _divide_below_one(logs: Floats, shapes: Floats) -> None:
+    for lane in range(len(logs)):
+        logs[lane] = logs[lane] / shapes[lane] if shapes[lane] < 1 else 0.0
 
 
 @njit(cache=True, inline="always")

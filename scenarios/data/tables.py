@@ -81,7 +81,7 @@ def _from_header(
     lines = list(islice(io.StringIO(text, newline=""), HEADER_WITHIN))
     tops = {mark: [_split(line, mark) for line in lines] for mark in SEPARATORS}
     headers = {mark: row for mark, top in tops.items() if (row := _header_row(top, wanted)) is not None}
-    if not headers or "\0" in text[:100]:
+    if not headers or "\0" in text[:4]:
         raise _no_header([row for top in tops.values() for row in top], wanted)
 
     def fit(mark: str) -> tuple[bool, int, int]:

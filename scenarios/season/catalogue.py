@@ -97,6 +97,8 @@ def _needed(found: dict[str, str | None]) -> dict[str, str]:
 
 def _product_rows(cells: Cells, source: CatalogueFile, product: str, notes: list[str]) -> pd.DataFrame:
     rows = rows_where(cells.columns, source.where)
+    if len(rows) and not rows[product].iloc[0] and not any(map(str.isdigit, "".join(rows.iloc[0]))):
+        rows = rows[1:]  # a second line of headings, such as the units
     if rows.empty or (rows := without_totals(rows, [product], notes)).empty:
         raise InputError("there are no products under the header.")
     if len(rows) > MAX_PRODUCTS:

@@ -88,7 +88,7 @@ def propose(file: Path, options: Mapping[str, Any]) -> FittedSeason:
     kinds = ["greedy", "thompson", "caro_gallien", *["lagrangian"] * (season["periods"] <= MAX_PERIODS)]
     policies: dict[str, Any] = {kind: {"assortment": kind} for kind in kinds}
     if fit.fade or fit.dispersion > 1:
-        policies |= {f"{kind}_adjusted": {"assortment": {"kind": kind, "adjusted": True}} for kind in kinds[2:]}
+        policies |= {f"{kind}_adj": {"assortment": {"kind": kind, "adjusted": True}} for kind in kinds[2:]}
     settings = {"name": f"A season like {file.stem}", "baseline": "greedy", "policies": policies}
 
     prior, fade = found["prior"], found[f"fade_per_{fit.fade_by}"]

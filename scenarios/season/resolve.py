@@ -90,6 +90,8 @@ def _with_history(stage: ResolvedStage, fit: SeasonFit, season: SeasonParameters
     mean, variance = season.prior.mean * times, season.prior.variance * times**2
     fade = 1 - ((1 - model.fade_per_period) * (1 - model.fade_per_showing)) ** times
     caveats = fit_checks.doubts(fit)
+    if (model.catalogue.margin == 1).all():
+        caveats.append("The margin is 1 a unit, so the money here is units sold. Set season.margin to your own.")
     if not np.allclose([mean, variance], [fit.mean, fit.variance], rtol=0.05, atol=0):
         scaled = fit.over(model.period_days)
         caveats.append(

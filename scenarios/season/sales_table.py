@@ -110,6 +110,8 @@ class _Reader:
             period, units = period or rest[0], units or rest[0]
         if period is None or units is None:
             key = "units" if period else "period"
+            if not rest:
+                raise InputError(f"there is no column for the {key}. Add one.")
             raise InputError(
                 f"it is not clear which column holds the {key}. Set `{key}` to one of: {', '.join(rest[:30])}."
             )

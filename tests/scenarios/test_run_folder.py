@@ -63,6 +63,14 @@ def test_a_stored_warehouse_sweep_of_format_1_opens_whole():
     assert all(part in page for part in ("The smallest fleet", "Traffic under", "Replay", "Learned against shortest"))
 
 
+def test_a_stored_season_of_format_1_opens_whole(here):
+    results = policysim.load(Path(__file__).parent / "stored" / "format_1_season")
+    assert results.recommendation["base"]["saving_per_season"]["mean"] > 0
+    results.report("report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert all(part in page for part in ("Margin by period", "What was shown when", "opens with", "How sales fade"))
+
+
 def test_running_again_or_extending_computes_only_what_is_new(simulated):
     first = write(block_size=100)
     simulated.clear()

@@ -324,7 +324,7 @@ def read(text, columns=None, **season):
     [
         ("product,margin,mean,variance\n007,2.5,10,4\n7,1250,4,16\n", None),
         ("Our range\n\nName;SKU;Margin (€);Prior mean;SD\nx;007;2,50 €;10;2\ny;7;1.250,00 €;4;4\n;Total;;14;\n", None),
-        ("sku,price,cost,forecast,sd\n007,4,1.5,10,2\n7,2000,750,4,4\n", None),
+        ("sku,price,cost,forecast,sd\n,EUR,EUR,units,units\n007,4,1.5,10,2\n7,2000,750,4,4\n", None),
         ("sku,price,Margin %,mean,sd\n007,10,25%,10,2\n7,2500,50%,4,4\nTotal range,,,14,\n", None),
         ("shape,rate,margin,ref\n25,2.5,2.5,007\n1,0.25,1250,7\n", None),
         (
