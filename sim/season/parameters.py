@@ -20,7 +20,7 @@ PeriodDays = Annotated[Whole, Field(ge=1, le=366)]
 
 
 def most_variance(mean: Any) -> Any:
-    """Of a number or an array."""
+    """The lesser of two limits, for a number or an array. A schema module may not import NumPy."""
     by_shape, by_size = mean * mean / MIN_SHAPE, mean * MAX_VARIANCE_PER_MEAN
     return by_shape * (by_shape < by_size) + by_size * (by_shape >= by_size)
 

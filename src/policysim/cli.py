@@ -5,9 +5,9 @@ import json
 import re
 import shlex
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -18,6 +18,8 @@ from policysim.sim.errors import InputError
 
 if TYPE_CHECKING:
     from policysim.scenarios.scenario import Scenario
+
+T = TypeVar("T")
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -182,31 +184,10 @@ def season(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit the prior to last season's sales, and write a scenario that is ready to run."""
-    from policysim.reports.terminal import fitted
-    from policysim.scenarios.sweep import changed, parse_change
-
+    named = {"product": product, "period": period, "units": units, "cumulative": cumulative, "missing": missing}
     with plain_errors():
-        named: dict[str, object] = {
-            "product": product,
-            "period": period,
-            "units": units,
-            "cumulative": cumulative,
-            "missing": missing,
-        }
-        named |= {"slots": slots, "margin": margin}
-        others = (parse_change(text.removeprefix("season.").removeprefix("history.")) for text in changes or [])
-        options = changed({key: value for key, value in named.items() if value is not None}, dict(others))
-        try:
-            found, out = policysim.fit_season(file, **options), out or Path(f"{file.stem}.toml")
-        except InputError as error:
-            error.add_note(_how_to_set(str(error), named))
-            raise
-        if as_json:
-            typer.echo(json.dumps(found.as_json()))
-        else:
-            console().print(fitted(found.facts, found.caveats, found.notes))
-        found.write(out, overwrite)
-        typer.echo(f"\nWrote {out}\nNext: policysim run {shlex.quote(str(out))}", err=as_json)
+        found = _fitted(policysim.fit_season, file, {**named, "slots": slots, "margin": margin}, changes)
+        _present(found, as_json, out, overwrite)
 
 
 @app.command()
@@ -242,6 +223,28 @@ def init(
     with plain_errors():
         written = bundled.copy(example, out, overwrite)
         typer.echo(f"Wrote {', '.join(map(str, written))}\nNext: policysim run {written[0]}")
+
+
+def _fitted(fit: Callable[..., T], file: Path, named: dict[str, object], changes: list[str] | None) -> T:
+    from policysim.scenarios.sweep import changed, parse_change
+
+    others = dict(parse_change(re.sub(r"^(season\.)?(history\.)?", "", text)) for text in changes or [])
+    try:
+        return fit(file, **changed({key: value for key, value in named.items() if value is not None}, others))
+    except InputError as error:
+        error.add_note(_how_to_set(str(error), named))
+        raise
+
+
+def _present(found: Any, as_json: bool, out: Path | None, overwrite: bool) -> None:
+    from policysim.reports.terminal import fitted
+
+    if as_json:
+        typer.echo(json.dumps(found.as_json()))
+    else:
+        console().print(fitted(found.facts, found.caveats, found.notes))
+    written = found.write(out, overwrite)
+    typer.echo(f"\nWrote {written}\nNext: policysim run {shlex.quote(str(written))}", err=as_json)
 
 
 def _how_to_set(message: str, options: Collection[str]) -> str:

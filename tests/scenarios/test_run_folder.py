@@ -65,7 +65,7 @@ def test_a_stored_warehouse_sweep_of_format_1_opens_whole():
 
 def test_a_stored_season_of_format_1_opens_whole(here):
     results = policysim.load(Path(__file__).parent / "stored" / "format_1_season")
-    assert results.recommendation["base"]["saving_per_season"]["mean"] > 0
+    assert results.comparisons.verdict.tolist() == ["bound", "undecided", "undecided"]
     results.report("report.html")
     page = Path("report.html").read_text(encoding="utf-8")
     assert all(part in page for part in ("Margin by period", "What was shown when", "opens with", "How sales fade"))

@@ -274,6 +274,11 @@ def test_the_written_scenario_runs_from_its_own_folder_and_is_not_overwritten():
     assert season["prior"] == pytest.approx({"mean": found.mean, "variance": found.variance}, rel=1e-3)
     assert "is valid" in cli("check", "a/b.toml").output
     assert "already exists" in cli("fit", "season", "sales.csv", "--out", "a/b.toml", status=2).output
+    assert [fit(drawn(), slots=slots).write().name for slots in (5, 6, 5)] == [
+        "sales.toml",
+        "sales-2.toml",
+        "sales.toml",
+    ]
 
 
 def test_a_history_fills_only_what_the_scenario_leaves_out():
