@@ -13,6 +13,7 @@ def _is_a_step_size(given: Any) -> Any:
     raise ValueError(f'it must be "harmonic", "polynomial" or a constant above 0 and up to 1, not {given!r}.')
 
 
+Effort = Annotated[float, Field(ge=0.001, le=100)]
 StepSize = Annotated[Literal["harmonic", "polynomial"] | float, BeforeValidator(_is_a_step_size)]
 
 

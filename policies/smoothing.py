@@ -48,3 +48,8 @@ def _step(
             visits[entry] += 1
             total += error
     return total / entries.size
+
+
+def early_exploration(progress: float) -> float:
+    """An extra share of random actions, which fades over the first fifth of a course of training."""
+    return 0.5 * max(1 - 5 * progress, 0)

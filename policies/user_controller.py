@@ -7,6 +7,7 @@ from policysim.policies.plans import Brief, Plan
 from policysim.policies.user_code import UserCode
 from policysim.sim.arrays import Array
 from policysim.sim.errors import DecisionError, InputError
+from policysim.sim.lanes import Lanes
 
 
 class UserController:
@@ -25,6 +26,14 @@ class UserController:
                 return self._decide(observation)
         except (Exception, SystemExit) as error:
             raise DecisionError(self._code.explain(error)) from error
+
+    def over(self, lanes: Lanes, when: str, observation: Any) -> Any:
+        """For a decision that all the lanes take together."""
+        try:
+            return self(observation)
+        except DecisionError as error:
+            first, last = lanes.replications[[0, -1]]
+            raise DecisionError(f"replications {first} to {last}, {when}: {error}") from error.__cause__
 
 
 def check(options: UserOptions, brief: Brief) -> None:

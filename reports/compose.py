@@ -36,6 +36,7 @@ def _in_full(view: CaseView, title: str) -> list[Section]:
         decision.tiles(view),
         decision.scoreboard(view),
         decision.small_print(view),
+        *decision.contrasts(view),
         Facts(decision.descriptions(view)),
         *decision.cautions(view),
     ]
@@ -56,5 +57,11 @@ def _in_brief(view: CaseView, title: str) -> Section:
     sentences = " ".join([view.recommendation["sentence"], *view.recommendation["remarks"]])
     return Section(
         title,
-        [Text(sentences), decision.scoreboard(view), Facts(decision.descriptions(view)), *training.in_brief(view)],
+        [
+            Text(sentences),
+            decision.scoreboard(view),
+            *decision.contrasts(view),
+            Facts(decision.descriptions(view)),
+            *training.in_brief(view),
+        ],
     )

@@ -24,8 +24,8 @@ def summary(findings: Findings) -> RenderableType:
     view = views.cases[0]
     if len(views.cases) == 1:
         subtitle = decision.subtitle(view)
-        blocks: list[Block] = [decision.verdict(view), decision.scoreboard(view)]
-        blocks += [Text(view.cost_note)] if view.cost_note else []
+        blocks: list[Block] = [decision.verdict(view), decision.scoreboard(view), *decision.contrasts(view)]
+        blocks += [Text(view.cost_note, "note")] if view.cost_note else []
         blocks += [Facts(decision.descriptions(view)), *decision.cautions(view)]
     else:
         subtitle, blocks = sweep.subtitle(views), sweep.overview(views)
@@ -79,7 +79,7 @@ def _shown(block: Block) -> Iterator[RenderableType]:
             yield RichText(block.title, "bold yellow")
             yield _pairs([("-", item) for item in block.items])
         case Text():
-            yield RichText(block.text, "dim")
+            yield RichText(block.text, "dim" if block.kind == "note" else "")
 
 
 def _table(block: Table) -> RichTable:

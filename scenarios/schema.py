@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from policysim.policies.options import Options
-from policysim.scenarios.stages import STAGES, DecisionSchema
+from policysim.scenarios.stages import STAGES, TABLES, DecisionSchema
 from policysim.scenarios.validation import misplaced, validated
 from policysim.sim.errors import InputError
 from policysim.sim.metrics import COST, COST_TAIL, Metric
@@ -86,14 +86,15 @@ class Case:
 
 
 def case_from(settings: dict[str, Any], label: str) -> Case:
-    known = [*Outline.model_fields, *STAGES, "sweep"]
+    known = [*Outline.model_fields, *TABLES, "sweep"]
     for key in settings:
         if key not in known:
             mend = "Move it under [run]." if key in RunSettings.model_fields else suggestion(key, known)
             raise InputError(f"{key}: {misplaced(key) or f'unknown key. {mend}'}")
-    if len(tables := [f"[{name}]" for name in STAGES if name in settings]) > 1:
-        raise InputError(f"{' and '.join(tables)} do not run together. Give each a scenario of its own.")
-    stages = {name: validated(STAGES[name].parameters, settings[name], name) for name in STAGES if name in settings}
+    present = {stage: f"[{table}]" for table, (stage, _) in TABLES.items() if table in settings}
+    if len(present) > 1:
+        raise InputError(f"{' and '.join(present.values())} do not run together. Give each a scenario of its own.")
+    stages = {name: _stage(name, settings) for name in present}
     if not stages:
         raise InputError(f"there is nothing to simulate. Add a {' or '.join(f'[{name}]' for name in STAGES)} table.")
     if not settings.get("policies"):
@@ -117,6 +118,15 @@ def case_from(settings: dict[str, Any], label: str) -> Case:
     if baseline in case.oracles:
         raise InputError(f"baseline: {baseline!r} knows what no real policy can, so it is only a bound. Name another.")
     return case
+
+
+def _stage(name: str, settings: dict[str, Any]) -> Table:
+    schema = STAGES[name]
+    if not schema.tables:
+        return validated(schema.parameters, settings[name], name)
+    for table in schema.tables.keys() - settings.keys():
+        raise InputError(f"a {name} needs the tables {' and '.join(map('[{}]'.format, schema.tables))}. Add [{table}].")
+    return validated(schema.parameters, {table: settings[table] for table in schema.tables})
 
 
 def _metrics(stages: dict[str, Table]) -> dict[str, Metric]:

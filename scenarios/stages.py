@@ -10,7 +10,10 @@ from policysim.policies.dispatch import options as dispatch
 from policysim.policies.options import Options, UserOptions
 from policysim.policies.ordering import options as ordering
 from policysim.policies.routing import options as routing
+from policysim.policies.staffing import options as staffing
 from policysim.sim.metrics import Metric
+from policysim.sim.plant import metrics as plant_metrics
+from policysim.sim.plant.parameters import Plant, PlantParameters, Supply
 from policysim.sim.schema import Table
 from policysim.sim.season import metrics as season_metrics
 from policysim.sim.season.parameters import SeasonParameters
@@ -35,6 +38,7 @@ class StageSchema:
     package: str  # with the modules `resolve`, `caveats`, `evidence`, `bounds` and `trace`
     conclusions: Mapping[str, str] = field(default_factory=dict)  # by swept key, the module that draws one
     span: str = "year"  # what savings are added up over: a year of steady running, or a run that is whole in itself
+    tables: Mapping[str, type[Table]] = field(default_factory=dict)  # if it has several, as fields of `parameters`
 
     def part(self, name: str) -> Any:
         """Imported late, because these need the numeric libraries."""
@@ -65,4 +69,18 @@ STAGES = {
         "policysim.scenarios.season",
         span="season",
     ),
+    "plant": StageSchema(
+        PlantParameters,
+        {"staffing": DecisionSchema(staffing.KINDS, staffing.UserStaffing)},
+        plant_metrics.METRICS,
+        "policysim.scenarios.plant",
+        tables={"supply": Supply, "plant": Plant},
+    ),
+}
+
+# By the name of each table that a scenario can hold: its stage, and its keys.
+TABLES = {
+    table: (name, schema)
+    for name, stage in STAGES.items()
+    for table, schema in (stage.tables or {name: stage.parameters}).items()
 }

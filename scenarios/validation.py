@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from policysim.scenarios.stages import STAGES
+from policysim.scenarios.stages import TABLES
 from policysim.scenarios.sweep import as_toml
 from policysim.sim.errors import InputError
 from policysim.sim.schema import BadKey, Table, UnknownKey, suggestion
@@ -57,7 +57,7 @@ def prefixed(place: str) -> Iterator[None]:
 
 def misplaced(key: str) -> str | None:
     """The message for an unknown key that a stage's table does know."""
-    homes = [name for name, stage in STAGES.items() if key in stage.parameters.model_fields]
+    homes = [name for name, (_, schema) in TABLES.items() if key in schema.model_fields]
     return f"unknown key here. It belongs directly under [{homes[0]}]." if homes else None
 
 

@@ -23,6 +23,7 @@ class Phase(IntEnum):
     DISCARD = 4
     RELEASE = 5
     ORDER = 6
+    BOOK = 7
 
 
 def time_of(day: int, hour: float) -> float:

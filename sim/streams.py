@@ -104,6 +104,10 @@ class TableSampler:
         """Fill `out` with a draw per lane from table number `tables[lane] + offset`."""
         _draw_from_tables(stream.keys, time, tables, offset, self._bits, self._guide, self._steps, self._starts, out)
 
+    def walk(self, stream: Stream, first: int, steps: int) -> Ints:
+        """Shaped (lane, step): a draw from table `first`, and then each from the table that the one before names."""
+        return _walk(stream.keys, first, steps, self._bits, self._guide, self._steps, self._starts)
+
 
 def _cdf_steps(table: Floats) -> Array:
     """The largest 64-bit draw that gives each value."""
@@ -186,11 +190,29 @@ def _draw_from_tables(
     for lane in range(keys.size):
         value = guide[uint32(out[lane])]
         if value < 0:
-            value = ~value
-            start, drawn = starts[tables[lane] + offset], _mix(keys[lane] ^ moment)
-            while steps[start + value] < drawn:
-                value += 1
+            value = _searched(steps, starts[tables[lane] + offset], ~value, _mix(keys[lane] ^ moment))
         out[lane] = value
+
+
+@njit(cache=True, inline="always")
+def _searched(steps: Array, start: int, value: Any, drawn: Any) -> Any:
+    while steps[start + value] < drawn:
+        value += 1
+    return value
+
+
+@njit(cache=True)
+def _walk(keys: Array, first: int, count: int, bits: int, guide: Ints, steps: Array, starts: Ints) -> Ints:
+    out, moments = np.empty((keys.size, count), np.int32), np.empty(count, np.uint64)
+    for time in range(count):
+        moments[time] = _moment(time, 0)
+    for lane in range(keys.size):
+        table = first
+        for time in range(count):
+            drawn = _mix(keys[lane] ^ moments[time])
+            value = guide[(drawn >> uint64(64 - bits)) + uint64(table << bits)]
+            table = out[lane, time] = value if value >= 0 else _searched(steps, starts[table], ~value, drawn)
+    return out
 
 
 @njit(cache=True, error_model="numpy")

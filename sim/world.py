@@ -12,6 +12,7 @@ from policysim.sim.decisions import Controller, Decision
 from policysim.sim.lanes import Lanes
 from policysim.sim.ledger import Ledger
 from policysim.sim.metrics import COST, component_name
+from policysim.sim.plant.stage import standalone_plant
 from policysim.sim.season.stage import standalone_season
 from policysim.sim.shop.stage import standalone_shop
 from policysim.sim.streams import Streams
@@ -49,6 +50,7 @@ BUILDERS: dict[str, Callable[..., Stage]] = {
     "shop": standalone_shop,
     "warehouse": standalone_warehouse,
     "season": standalone_season,
+    "plant": standalone_plant,
 }
 
 

@@ -6,7 +6,6 @@ from policysim.policies import user_controller
 from policysim.policies.assortment.options import UserAssortment
 from policysim.policies.plans import Brief, Plan
 from policysim.sim.decisions import Controller
-from policysim.sim.errors import DecisionError
 from policysim.sim.lanes import Lanes
 from policysim.sim.season.observation import SeasonObservation
 from policysim.sim.season.state import SeasonState
@@ -20,11 +19,8 @@ def start(options: UserAssortment, brief: Brief, plan: Plan, lanes: Lanes, strea
     decide, draws = user_controller.UserController(options, brief), stream.by_item(brief.model.catalogue.ids)
 
     def choose(state: SeasonState) -> Any:
-        try:
-            return decide(SeasonObservation(state, brief.model, lanes, draws))
-        except DecisionError as error:
-            first, last = lanes.replications[[0, -1]]
-            place = f"replications {first} to {last}, period {state.next_to_choose + 1}"
-            raise DecisionError(f"{place}: {error}") from error.__cause__
+        return decide.over(
+            lanes, f"period {state.next_to_choose + 1}", SeasonObservation(state, brief.model, lanes, draws)
+        )
 
     return choose

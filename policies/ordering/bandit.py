@@ -7,9 +7,9 @@ import numpy as np
 from policysim.policies.ordering.censored import arms
 from policysim.policies.ordering.censored.belief import RateBelief
 from policysim.policies.ordering.options import Bandit
-from policysim.policies.ordering.pricing import IGNORES_LIMITS
 from policysim.policies.ordering.solvable import check_solvable
 from policysim.policies.plans import Brief, Plan
+from policysim.policies.pricing import IGNORES_LIMITS
 from policysim.sim.arrays import Array, Ints
 from policysim.sim.decisions import Controller
 from policysim.sim.errors import InputError

@@ -6,11 +6,12 @@ from typing import Any
 
 from policysim.policies.ordering.exact import compact, full, sizing
 from policysim.policies.ordering.exact.spaces import Bounds, Solved
+from policysim.policies.ordering.levers import levers
 from policysim.policies.ordering.options import DP
-from policysim.policies.ordering.pricing import price_note, priced
 from policysim.policies.ordering.solvable import check_solvable
 from policysim.policies.ordering.trials import try_out
 from policysim.policies.plans import Brief, Plan
+from policysim.policies.pricing import price_note, priced
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.clock import DAYS_IN_YEAR
 from policysim.sim.decisions import Controller
@@ -60,7 +61,7 @@ def _solve(options: DP, brief: Brief) -> tuple[Solved, dict[str, float]]:
         table = solved.lot, solved.bounds, solved.capped, solved.solution.actions
         return try_out(brief, lambda lanes: solver.controller(brief.model, lanes, *table)).misses[:, 0]
 
-    return priced(brief, lambda model: solver.solve_shop(model, options), misses)
+    return priced(brief, levers(brief.model), lambda model: solver.solve_shop(model, options), misses)
 
 
 def _plan(options: DP, brief: Brief, solved: Solved, prices: dict[str, float]) -> Plan:

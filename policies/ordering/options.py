@@ -5,13 +5,12 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from policysim.policies.options import Options, StepSize, UserOptions
+from policysim.policies.options import Effort, Options, StepSize, UserOptions
 from policysim.sim.schema import BadKey, Whole
 from policysim.sim.shop.demand_keys import MAX_MEAN_DEMAND
 from policysim.sim.shop.parameters import MAX_UNITS, Units
 
 Discount = Annotated[float, Field(gt=0, le=1)]
-Effort = Annotated[float, Field(ge=0.001, le=100)]
 
 
 class Rule(Options):

@@ -11,6 +11,7 @@ from policysim.policies.ordering.tabular import course
 from policysim.policies.ordering.tabular.layout import FEATURES, Layout
 from policysim.policies.plans import Brief, Plan
 from policysim.policies.q_table import QTable
+from policysim.policies.smoothing import early_exploration
 from policysim.policies.state_index import StateIndex
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.decisions import Controller
@@ -67,7 +68,7 @@ class Learner:
             self._q.choices[known : index.size] = layout.choices(view.day, index.states[known:])
         if self._last is not None:
             self._q.learn(*self._last, ledger.settle(), states)
-        actions = self._q.act(states, uniforms, EXPLORATION + course.early_exploration(progress), NEARBY)
+        actions = self._q.act(states, uniforms, EXPLORATION + early_exploration(progress), NEARBY)
         self._last = states, actions
         return layout.placed(view, states, actions)
 

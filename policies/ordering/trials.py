@@ -1,15 +1,15 @@
 """Try controllers on draws that evaluation never uses, against the cost and the service limits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from policysim.policies.plans import Brief
-from policysim.sim.arrays import Floats, Ints
+from policysim.policies.trials import Trial, misses
+from policysim.sim.arrays import Ints
 from policysim.sim.clock import DAYS_IN_YEAR
 from policysim.sim.decisions import Controller
-from policysim.sim.estimates import contributions, mean_and_error
 from policysim.sim.lanes import Lanes
 from policysim.sim.metrics import COST
 from policysim.sim.shop.model import ShopModel
@@ -19,23 +19,6 @@ from policysim.sim.world import World
 TRIAL_DAYS = 200_000  # per candidate
 ROUGH_REPLICATIONS = 16
 UNSEEN = 10  # units short
-MARGIN = 3.0  # standard errors inside a limit, so that the evaluation's own draws meet it too
-
-
-@dataclass(frozen=True)
-class Trial:
-    costs: Floats  # (replication, candidate)
-    misses: Floats  # (limit, candidate): how far beyond the limit, or 0
-    resolution: float  # what a few shortages, which so short a trial might just have missed, would add to the cost
-
-    @property
-    def cost(self) -> Floats:
-        return self.costs.mean(axis=0)
-
-    def is_dearer_than(self, other: "Trial", errors: float, share: float = 0.0) -> bool:
-        """By more than so many standard errors, paired, and this share of the cost. For one candidate each."""
-        excess, error = mean_and_error(self.costs - other.costs)
-        return bool(excess > max(errors * error, share * other.cost) + self.resolution)
 
 
 def stocked(
@@ -77,8 +60,5 @@ def try_out(
         {"ordering": controller(lanes)},
     )
     measured = world.measure(min(model.settling_days, 2 * days), days)
-    misses = np.zeros((len(brief.limits), candidates))
-    for miss, limit in zip(misses, brief.limits, strict=True):
-        estimate, error = mean_and_error(contributions(limit.metric, measured))
-        miss[:] = np.maximum(limit.excess(estimate) + MARGIN * error * np.sqrt(replications / full), 0)
-    return Trial(measured[COST.name], misses, UNSEEN * model.shortage_cost / (replications * days))
+    missed = misses(brief.limits, measured, replications / full)
+    return Trial(measured[COST.name], missed, UNSEEN * model.shortage_cost / (replications * days))

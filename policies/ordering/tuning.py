@@ -18,7 +18,6 @@ def tune(kind: str, given: dict[str, int], brief: Brief) -> dict[str, int]:
     model: ShopModel = brief.model
     free = [name for name in SHAPES[kind].parameters if name not in given]
     floor, ceiling = np.array([_limits(name, model, given) for name in free]).T
-    scales = np.array([[abs(limit.value) or 1] for limit in brief.limits]).reshape(-1, 1)
 
     def named(points: Ints) -> dict[str, Ints | int]:
         return {**given, **dict(zip(free, points.T, strict=True))}
@@ -33,7 +32,7 @@ def tune(kind: str, given: dict[str, int], brief: Brief) -> dict[str, int]:
         parameters = named(points)
         cycle = (0, 0) if kind == "constant" else SHAPES[kind].general(**parameters)[:2]
         trial = try_out(brief, lambda lanes: rule_controller(kind, parameters, model, lanes), len(points), cycle, rough)
-        return (trial.misses / scales).sum(axis=0), trial.cost
+        return trial.shortfall(brief.limits), trial.cost
 
     low, high = np.array([_likely_range(name, model) for name in free]).T
     low = np.clip(low, floor, ceiling)

@@ -76,6 +76,11 @@ def scoreboard(view: CaseView) -> Table:
     return Table(headings, rows, "l" + "r" * (len(headings) - 2) + "l", marked)
 
 
+def contrasts(view: CaseView) -> list[Block]:
+    found = view.table("contrasts")
+    return [Text(" ".join(found.sentence))] if len(found) else []
+
+
 def small_print(view: CaseView) -> Text:
     scope = "Intervals cover chance in the simulation, and take the assumptions, fitted ones included, as true."
     return Text(f"{view.cost_note or _optimum_text(view)} {scope}", "note")
@@ -92,9 +97,9 @@ def _optimum_text(view: CaseView) -> str:
         ) + (USEFUL_BOUND if view.gaps_tell else LOOSE_BOUND)
     text = f"The optimum, the policy with the least long-run cost, costs {money(gap.optimal_cost, view.currency)} a day"
     text += " on the same draws" + (", ignoring the requirements" if len(view.table("requirements")) else "")
-    text += "." if gap.exact else ". It was solved in lots, so it is approximate."
+    text += "." if gap.exact else ". It was solved on a coarse scale, so it is approximate."
     return text + " Over a limited run, another policy can come in below it." * any(
-        row.gap < -0.0005 for row in view.gaps.values()
+        row.gap < -0.0005 and not view.is_oracle(policy) for policy, row in view.gaps.items()
     )
 
 
@@ -111,6 +116,8 @@ def cautions(view: CaseView) -> list[Block]:
 
 def gap_text(view: CaseView, policy: str) -> str:
     gap = view.gaps[policy]
+    if view.is_oracle(policy):
+        return ""
     if math.isnan(gap.gap):
         return number(gap.gap)
     return ("≤\u00a0" if view.bounded else "" if gap.exact else "about ") + percent(gap.gap)

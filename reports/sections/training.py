@@ -51,7 +51,7 @@ def _learning_curve(view: CaseView, name: str) -> Chart:
         axes.set_xlim(left=0 - 0.03 * curve.simulated_days.max())
         label_axes(axes, "Days simulated in training", view.per_day("Cost"))
 
-    caption = "The cost after each round, in the shop that it was told of. Small rises are chance."
+    caption = "The cost after each round, in the model that it was told of. Small rises are chance."
     caption += " It did not converge." * (not view.policies[name]["converged"])
     return chart(f'How "{name}" learned', caption, draw, 2.2)
 

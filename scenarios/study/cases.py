@@ -96,11 +96,13 @@ def _resolved(case: Case, inputs: Inputs) -> ResolvedCase:
         for name, stage in stages.items()
         for decision in STAGES[name].decisions
     }
+    true = {decision: stage.true for name, stage in stages.items() for decision in STAGES[name].decisions}
     schemas = {decision: schema for name in stages for decision, schema in STAGES[name].decisions.items()}
     policies: dict[str, dict[str, Assignment]] = {}
     for policy, controllers in case.policies.items():
         for decision, options in controllers.items():
-            brief, at = Brief(assumed[decision], case.run.seed, limits), f"policies.{policy}.{decision}"
+            model = true[decision] if options.is_oracle else assumed[decision]
+            brief, at = Brief(model, case.run.seed, limits), f"policies.{policy}.{decision}"
             policies.setdefault(policy, {})[decision] = assignment_of(options, brief, schemas[decision], inputs, at)
     warmup_days = max(stage.warmup_days for stage in stages.values())
     days = case.run.days or max(stage.true.measuring_days for stage in stages.values())

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from policysim.sim.metrics import Metric
 
 WITHHELD = "n/a"
-MEASURED_UNITS = ("s", "min", "h", "m")  # unlike counts, a label does not imply them
+MEASURED_UNITS = ("s", "min", "h", "m", "t")  # unlike counts, a label does not imply them
 FAMILY_NAMES = {
     "poisson": "Poisson",
     "geometric": "Geometric",

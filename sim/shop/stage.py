@@ -6,17 +6,19 @@ from typing import Any
 
 import simpy
 
+from policysim.sim.amounts import Wording, checked_amounts
 from policysim.sim.arrays import Floats, Ints
 from policysim.sim.clock import DELIVERY_HOUR, EVENING_HOUR, HOURS_PER_DAY, OPENING_HOUR, At, Phase
 from policysim.sim.decisions import Decision
 from policysim.sim.ledger import Ledger
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.observation import ShopView
-from policysim.sim.shop.orders import checked_order
 from policysim.sim.shop.phases import Phases
 from policysim.sim.shop.ports import Customers, OutsideSupplier, RandomCustomers, Supplier
 from policysim.sim.shop.state import ShopState
 from policysim.sim.streams import Streams
+
+ORDER = Wording("order", "shop.on_hand", "np.maximum(level - shop.position, 0) or np.full_like(shop.on_hand, 3)")
 
 
 class Shop:
@@ -45,7 +47,7 @@ class Shop:
             yield At(env, tonight, EVENING_HOUR, Phase.ORDER)
             phases.count_stock()
             action = yield from ordering.ask(ShopView(self.state, tonight))
-            order = phases.place_order(tonight, checked_order(action, self._ledger.lanes, tonight))
+            order = phases.place_order(tonight, checked_amounts(action, self._ledger.lanes, tonight, ORDER))
             self._announce(Phase.ORDER, tonight, order)
 
             day = tonight + 1

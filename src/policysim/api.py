@@ -56,6 +56,11 @@ class Results:
         return self.findings.evidence.get("lower_bound", pd.DataFrame())
 
     @property
+    def contrasts(self) -> pd.DataFrame:
+        """For a plant, what the forecast saves a day: case, name, saving, low, high, share, sentence."""
+        return self.findings.evidence.get("contrasts", pd.DataFrame())
+
+    @property
     def training(self) -> pd.DataFrame:
         """case, policy, seconds, simulated_days, converged"""
         return self.findings.evidence.get("training", pd.DataFrame())

@@ -14,12 +14,13 @@ from policysim.policies.ordering.approximate.training import (
     validate,
     validation_days,
 )
+from policysim.policies.ordering.levers import levers
 from policysim.policies.ordering.options import ADP, KINDS
-from policysim.policies.ordering.pricing import price_note, priced
 from policysim.policies.ordering.shapes import rule_controller
 from policysim.policies.ordering.tabular import value_table
 from policysim.policies.ordering.trials import try_out
 from policysim.policies.plans import Brief, Plan
+from policysim.policies.pricing import price_note, priced
 from policysim.sim.arrays import Floats
 from policysim.sim.decisions import Controller
 from policysim.sim.lanes import Lanes
@@ -58,7 +59,9 @@ def _meeting_limits(
     """Prices are searched with the weights held, which is quick; the weights are trained at those; then once more."""
 
     def search(weights: Floats) -> tuple[Appraiser, dict[str, float]]:
-        return priced(brief, Appraiser, lambda appraiser: validate(brief, appraiser, weights).misses[:, 0])
+        return priced(
+            brief, levers(brief.model), Appraiser, lambda appraiser: validate(brief, appraiser, weights).misses[:, 0]
+        )
 
     appraiser, prices = search(trained.weights) if brief.limits else (unpriced, {})
     if not prices:

@@ -6,14 +6,15 @@ from typing import Protocol
 
 import numpy as np
 
-from policysim.policies.ordering.pricing import IGNORES_LIMITS
 from policysim.policies.ordering.shapes import rule_controller
 from policysim.policies.ordering.tabular.layout import Layout
-from policysim.policies.ordering.trials import Trial, stocked, try_out
+from policysim.policies.ordering.trials import stocked, try_out
 from policysim.policies.ordering.tuning import tune
 from policysim.policies.plans import Brief, Plan
+from policysim.policies.pricing import IGNORES_LIMITS
 from policysim.policies.smoothing import Estimates
 from policysim.policies.state_index import StateIndex
+from policysim.policies.trials import Trial, settled
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.lanes import Lanes
 from policysim.sim.ledger import Ledger
@@ -27,7 +28,6 @@ STOCKTAKES = 10  # in a round
 LEAST_STEPS = 3000  # for values to travel, however many shops there are
 MOST_SHOPS = 8192
 STUCK = 0.02  # above a tuned rule
-SETTLED = 0.003  # of the cost, over the last third of the course
 
 
 class Learner(Protocol):
@@ -38,11 +38,6 @@ class Learner(Protocol):
         """Learn from the step that led here, and act. A lane explores when its draw is low."""
 
     def table(self) -> dict[str, Array]: ...
-
-
-def early_exploration(progress: float) -> float:
-    """An extra share of random orders, which fades over the first fifth of the course."""
-    return 0.5 * max(1 - 5 * progress, 0)
 
 
 def train(learner: Learner, layout: Layout, brief: Brief, days: int, description: str, long_run: bool = True) -> Plan:
@@ -65,15 +60,13 @@ def train(learner: Learner, layout: Layout, brief: Brief, days: int, description
         if stocktake % STOCKTAKES == 0:
             tried.append((_validate(layout, brief, table := learner.table()), table))
 
-    (last, table), (best, best_table) = tried[-1], min(tried, key=lambda pair: pair[0].cost.item())
-    slipped = last.is_dearer_than(best, 3, SETTLED)
-    converged = not slipped and not tried[2 * ROUNDS // 3 - 1][0].is_dearer_than(last, 2, SETTLED)
+    (last, table), (kept, converged) = tried[-1], settled(tried)
     converged &= learner.index.size < learner.index.capacity  # or some states were never learned
     converged = converged and not (long_run and _is_beaten_by_a_rule(last, brief))
     curve = [(number * STOCKTAKES * steps * shops, trial.cost.item()) for number, (trial, _) in enumerate(tried, 1)]
     notes = [f"It counts in lots of {layout.lot:,} units."] * (layout.lot > 1) + [IGNORES_LIMITS] * bool(brief.limits)
     settings = {"lot": layout.lot, "states": len(table["states"])}
-    return Plan(description, "trained", settings, best_table if slipped else table, notes, False, curve, converged)
+    return Plan(description, "trained", settings, kept, notes, False, curve, converged)
 
 
 def _is_beaten_by_a_rule(learned: Trial, brief: Brief) -> bool:

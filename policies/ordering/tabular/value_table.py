@@ -8,7 +8,7 @@ from policysim.policies.ordering.tabular import course
 from policysim.policies.ordering.tabular.layout import FEATURES, Layout
 from policysim.policies.plans import Brief, Plan
 from policysim.policies.q_table import GAIN_STEP
-from policysim.policies.smoothing import Estimates
+from policysim.policies.smoothing import Estimates, early_exploration
 from policysim.policies.state_index import StateIndex
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.ledger import Ledger
@@ -66,7 +66,7 @@ class Learner:
         if self.index.size > known:
             self._meet(view.day, slice(known, self.index.size))
         np.add.at(self._visits, states[states >= 0], 1)
-        exploration = EXPLORATION + course.early_exploration(progress)
+        exploration = EXPLORATION + early_exploration(progress)
         actions, least = _choose(states, self._charges, self._leads_to, self.estimates.values, uniforms, exploration)
         least[states < 0] = least.max()  # or leaving the table would look free
         if self._last is not None:

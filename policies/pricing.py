@@ -1,42 +1,32 @@
 """Steer a solver towards the service limits, by raising the cost that it is told of whatever they limit."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from policysim.policies.plans import Brief
 from policysim.sim.arrays import Floats
-from policysim.sim.shop.model import ShopModel
 
 Solved = TypeVar("Solved")
 
-LEVERS = {
-    ("fill_rate", "min"): "shortage_cost",
-    ("served_per_day", "min"): "shortage_cost",
-    ("short_per_day", "max"): "shortage_cost",
-    ("stockouts_per_day", "max"): "stockout_cost",
-    ("mean_backorders", "max"): "shortage_cost",
-    ("shortage_cost_per_day", "max"): "shortage_cost",
-    ("mean_on_hand", "max"): "holding_cost",
-    ("holding_cost_per_day", "max"): "holding_cost",
-    ("wasted_per_day", "max"): "waste_cost",
-    ("waste_cost_per_day", "max"): "waste_cost",
-    ("orders_per_day", "max"): "order_cost",
-    ("order_cost_per_day", "max"): "order_cost",
-}
 IGNORES_LIMITS = "It learns for the least cost, and does not aim for the requirements."
 RAISES = (1.2, 2, 4, 4, 4, 4, 4, 4, 4, 4)  # factors on the price, until one is enough
 CLOSE_ENOUGH = 1.01  # between a price that fails and one that works
 PASSES = 12  # over the levers, since meeting one limit can break another
 
 
+class Levers(NamedTuple):
+    costs: Mapping[tuple[str, str], str]  # the model's field, by a limit's metric and side
+    typical: float  # a price of the same order as the others
+
+
 def priced(
-    brief: Brief, solve: Callable[[ShopModel], Solved], misses: Callable[[Solved], Floats]
+    brief: Brief, means: Levers, solve: Callable[[Any], Solved], misses: Callable[[Solved], Floats]
 ) -> tuple[Solved, dict[str, float]]:
     """The solution at the lowest prices that meet the limits, and those prices. Failing that, the unpriced one."""
     unpriced = solve(brief.model)
-    levers = [LEVERS.get((limit.metric.name, limit.side)) for limit in brief.limits]
+    levers = [means.costs.get((limit.metric.name, limit.side)) for limit in brief.limits]
 
     def failing(solved: Solved) -> set[str]:
         return {lever for lever, miss in zip(levers, misses(solved), strict=True) if lever and miss > 0}
@@ -52,7 +42,7 @@ def priced(
             break
         lever = min(failed)
         too_low = prices.get(lever, getattr(brief.model, lever))
-        found = _lowest_price(lever, too_low, _typical_cost(brief.model), prices, attempt)
+        found = _lowest_price(lever, too_low, means.typical, prices, attempt)
         if found is None:
             break
         prices[lever], solved, failed = found
@@ -88,7 +78,3 @@ def _lowest_price(
         else:
             enough, result = middle, tried
     return enough, *result
-
-
-def _typical_cost(model: ShopModel) -> float:
-    return model.holding_cost or model.shortage_cost or 1.0

@@ -1,0 +1,1 @@
+"""Controllers that decide how many shifts to book."""

@@ -1,0 +1,48 @@
+"""The same number of shifts every day."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from policysim.policies.plans import Brief, Plan
+from policysim.policies.staffing.options import Constant
+from policysim.policies.staffing.trials import try_out
+from policysim.sim.arrays import Array, Ints
+from policysim.sim.decisions import Controller
+from policysim.sim.lanes import Lanes
+from policysim.sim.schema import BadKey
+from policysim.sim.streams import Stream
+
+FEATURES: frozenset[str] = frozenset()
+
+
+def check(options: Constant, brief: Brief) -> None:
+    if (options.shifts or 0) > brief.model.max_shifts:
+        raise BadKey("shifts", f"{options.shifts:,} is above plant.max_shifts, {brief.model.max_shifts}.")
+
+
+def prepare(options: Constant, brief: Brief) -> Plan:
+    shifts = options.shifts
+    if shifts is None:
+        model, counts = brief.model, np.arange(brief.model.max_shifts + 1)
+        # Too few shifts fill the yard in the end, however long that takes.
+        falls_behind = counts * model.shift_tonnes < model.supply.mean
+        opened = replace(model, opening_yard_tonnes=falls_behind * model.yard_tonnes)
+        trial = try_out(replace(brief, model=opened), lambda lanes: _always(counts, lanes), len(counts))
+        shifts = int(np.lexsort((trial.cost, trial.shortfall(brief.limits)))[0])
+    origin = "tuned" if options.shifts is None else "given"
+    return Plan(f"Book {shifts} shift{'s' * (shifts != 1)} every day", origin, {"shifts": shifts})  # type: ignore[arg-type]
+
+
+def start(options: Constant, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+    return _always(plan.settings["shifts"], lanes)
+
+
+def tabulate(options: Constant, brief: Brief) -> tuple[Plan, dict[str, Array]]:
+    plan = prepare(options, brief)
+    return plan, {"shifts": np.array([plan.settings["shifts"]])}
+
+
+def _always(shifts: Ints | int, lanes: Lanes) -> Controller:
+    booking = lanes.spread(shifts)
+    return lambda state: booking

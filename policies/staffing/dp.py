@@ -1,0 +1,128 @@
+"""The least long-run cost: from the yard alone, from the belief about the regime, or knowing the regime."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from policysim.policies import bellman
+from policysim.policies.plans import Brief, Plan
+from policysim.policies.pricing import Levers, price_note, priced
+from policysim.policies.staffing import cells
+from policysim.policies.staffing.layout import Layout
+from policysim.policies.staffing.options import DP
+from policysim.policies.staffing.problem import Problem
+from policysim.policies.staffing.trials import try_out
+from policysim.policies.staffing.yards import reach_note, within_reach, yard_nodes
+from policysim.sim.arrays import Array, Floats
+from policysim.sim.decisions import Controller
+from policysim.sim.lanes import Lanes
+from policysim.sim.plant.model import PlantModel, SupplyModel
+from policysim.sim.streams import Stream
+
+FEATURES: frozenset[str] = frozenset()
+MOST_CELLS, LEAST_CELLS, MOST_YARDS = 250, 16, 161
+MOST_ROSTERS = 130  # combinations of bookings
+WORK = 1_200_000  # states x levels, or so
+DESCRIPTIONS = {
+    "yard_dp": "Book from the yard and the roster, as would be best if days were independent",
+    "dp": "Book from the yard, the roster and the belief about the regime, by dynamic programming",
+    "oracle": "Knows today's hidden regime, so it is a bound and cannot be rolled out",
+}
+COSTS = {
+    **{
+        (name, "max"): "diversion_cost"
+        for name in ("diverted_share", "diverted_tonnes_per_day", "diversion_days_share")
+    },
+    **{(name, "max"): "diversion_cost" for name in ("diverted_trucks_per_day", "diversion_cost_per_day")},
+    ("processed_tonnes_per_day", "min"): "diversion_cost",
+    **{(name, "max"): "shift_cost" for name in ("shifts_per_day", "idle_shifts_per_day", "shift_cost_per_day")},
+    **{(name, "max"): "roster_change_cost" for name in ("roster_changes_per_day", "roster_change_cost_per_day")},
+    **{(name, "max"): "holding_cost" for name in ("mean_yard_tonnes", "holding_cost_per_day")},
+}
+
+
+def check(options: DP, brief: Brief) -> None:
+    pass
+
+
+def horizon_of(model: PlantModel) -> int:
+    """The days of the lead time whose bookings a table can tell apart."""
+    return max(
+        days
+        for days in range(1, model.lead_days + 1)
+        if days < 3 or (model.max_shifts + 1) ** (days - 1) <= MOST_ROSTERS
+    )
+
+
+def prepare(options: DP, brief: Brief) -> Plan:
+    model = within_reach(brief.model)
+    if options.kind == "yard_dp":
+        chances = model.supply.stationary @ model.supply.emission
+        model = replace(model, supply=SupplyModel(np.ones(1), np.ones((1, 1)), chances[None], model.supply.scale))
+    layout, moves, has_every_yard = _laid_out(options, model, brief.seed)
+
+    def solve(told: PlantModel) -> bellman.Solution:
+        return bellman.solve(Problem(replace(layout, model=told), moves))
+
+    def misses(solution: bellman.Solution) -> Floats:
+        arrays = layout.arrays(solution.actions)
+        return try_out(brief, lambda lanes: _controller(options, brief.model, arrays, lanes)).misses[:, 0]
+
+    levers = Levers(COSTS, (model.shift_cost or 1) / model.shift_tonnes)
+    solution, prices = priced(
+        replace(brief, model=model, limits=brief.limits * (not options.is_oracle)), levers, solve, misses
+    )
+    notes = price_note(prices) + reach_note(brief.model)
+    if layout.skipped_days:
+        notes.append(
+            f"It is approximate: for the first {layout.skipped_days} days of the lead time, it expects the mean intake."
+        )
+    exact = has_every_yard and not notes and (options.is_oracle or layout.shape[0] == 1)
+    settings = {
+        "states": int(np.prod(layout.shape)),
+        "cost_per_day": solution.cost_per_day
+        if exact and len(brief.model.supply.start) == len(model.supply.start)
+        else None,
+    }
+    return Plan(DESCRIPTIONS[options.kind], "solved", settings, layout.arrays(solution.actions), notes, exact)
+
+
+def _laid_out(options: DP, model: PlantModel, seed: int) -> tuple[Layout, list[csr_array], bool]:
+    supply, horizon = model.supply, horizon_of(model)
+    states, levels = supply.emission.shape
+    choices = model.max_shifts + 1
+    each = (
+        choices ** max(horizon - 1, 1)
+        * max(levels * (1 + supply.scale.has_ranges), choices)
+        * (2 if horizon > 1 else 1)
+    )
+    yards, has_every_yard = yard_nodes(model, int(np.clip(WORK // (each * LEAST_CELLS), 21, MOST_YARDS)))
+    if options.is_oracle or states == 1:
+        found = cells.Cells(np.zeros((states, cells.DIRECTIONS)), np.zeros((1, 1, 1), np.int32), np.eye(states))
+        moves = [csr_array(supply.transition * chances) for chances in supply.emission.T]
+    else:
+        beliefs = cells.sampled_beliefs(supply, seed)
+        most = int(np.clip(WORK // (each * len(yards)), LEAST_CELLS, MOST_CELLS))
+        found = cells.cells_for(supply, beliefs, model.lead_days, most)
+        moves = cells.moves(supply, found, beliefs)
+    layout = Layout(model, found, yards, horizon)
+    if layout.skipped_days:  # the day that is worked lies beyond the one that is seen
+        any_level = sum(moves[1:], moves[0])
+        moves = [csr_array(any_level * chances) for chances in (found.centres @ supply.ahead(layout.skipped_days)).T]
+    return layout, moves, has_every_yard
+
+
+def start(options: DP, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+    return _controller(options, brief.model, plan.arrays, lanes)
+
+
+def _controller(options: DP, model: PlantModel, arrays: dict[str, Array], lanes: Lanes) -> Controller:
+    if options.kind == "yard_dp":  # its one belief is the long-run mix of the states
+        arrays = arrays | {"centres": model.supply.stationary[None]}
+    return Layout.stored(model, arrays).controller(arrays["shifts"], lanes, options.is_oracle)
+
+
+def tabulate(options: DP, brief: Brief) -> tuple[Plan, dict[str, Array]]:
+    plan = prepare(options, brief)
+    return plan, Layout.stored(brief.model, plan.arrays).columns(plan.arrays["shifts"])

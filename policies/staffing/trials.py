@@ -1,0 +1,27 @@
+"""Try staffing controllers on draws that evaluation never uses."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from policysim.policies.plans import Brief
+from policysim.policies.trials import Trial, misses
+from policysim.sim.decisions import Controller
+from policysim.sim.lanes import Lanes
+from policysim.sim.metrics import COST
+from policysim.sim.plant.model import PlantModel
+from policysim.sim.streams import Purpose, Streams
+from policysim.sim.world import World
+
+REPLICATIONS, DAYS = 2048, 365
+
+
+def try_out(
+    brief: Brief, controller: Callable[[Lanes], Controller], candidates: int = 1, purpose: Purpose = Purpose.TUNING
+) -> Trial:
+    """Candidates are items with one id, so all meet the same intake."""
+    model: PlantModel = brief.model
+    lanes = Lanes(np.arange(REPLICATIONS), np.repeat(model.items, candidates))
+    world = World({"plant": model}, lanes, Streams(brief.seed, purpose), {"staffing": controller(lanes)})
+    measured = world.measure(model.settling_days, DAYS)
+    return Trial(measured[COST.name], misses(brief.limits, measured))

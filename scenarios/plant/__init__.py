@@ -1,0 +1,1 @@
+"""From a scenario to a plant, and from a simulated plant to its evidence."""

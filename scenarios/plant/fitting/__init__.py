@@ -1,0 +1,1 @@
+"""`fit supply`: from a weighbridge log to a hidden Markov model, a forecast and a scenario."""

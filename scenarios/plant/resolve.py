@@ -1,0 +1,71 @@
+"""From the `[supply]` and `[plant]` tables to a model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from policysim.policies.plans import Limit
+from policysim.scenarios.plant import assumptions
+from policysim.scenarios.plant.regimes import regime_tables
+from policysim.scenarios.schema import RunSettings
+from policysim.scenarios.study.inputs import Inputs, ResolvedStage
+from policysim.sim.arrays import Floats
+from policysim.sim.plant.markov.emissions import Gaussian, Poisson
+from policysim.sim.plant.markov.levels import Scale
+from policysim.sim.plant.markov.model import long_run
+from policysim.sim.plant.metrics import GROWTH
+from policysim.sim.plant.model import PlantModel, SupplyModel
+from policysim.sim.plant.parameters import PlantParameters, Supply
+
+PILING_UP = "its yard is still filling, with tonnes that it has not yet paid to process or divert"
+STEADY_SHARE, STEADY_DAYS = 0.02, 5  # of the intake, by which the yard may grow over a run
+
+
+def resolve(tables: PlantParameters, inputs: Inputs, run: RunSettings) -> ResolvedStage:
+    supply, plant = supply_model(tables.supply), tables.plant
+    usual_shifts = min(round(supply.mean / plant.shift_tonnes), plant.max_shifts)
+    model = PlantModel(supply, **{"opening_shifts": usual_shifts} | plant.model_dump(exclude_none=True))
+    told = _as_told(model, tables.supply)
+    warmup_days = run.warmup_days
+    if warmup_days is None:
+        warmup_days = 0 if "opening_yard_tonnes" in plant.model_fields_set else model.settling_days
+    growth = supply.mean * max(STEADY_SHARE, STEADY_DAYS / (run.days or model.measuring_days))
+    return ResolvedStage(
+        true=model,
+        assumed=told,
+        warmup_days=warmup_days,
+        assumptions=assumptions.facts(model, tables.supply),
+        caveats=tables.supply.notes + assumptions.likely_mistakes(model, told),
+        evidence=regime_tables(supply),
+        vital_limits=(Limit(GROWTH, "max", growth + 1e-6, PILING_UP),),
+    )
+
+
+def supply_model(supply: Supply) -> SupplyModel:
+    transition = np.array(supply.transition)
+    if supply.means is None:
+        lows, highs = np.array(supply.ranges or [[tonnes, tonnes] for tonnes in supply.tonnes or []]).T.copy()
+        chances = np.array(supply.emission)
+        scale = Scale((lows + highs) / 2 if supply.tonnes is None else np.array(supply.tonnes), lows, highs)
+    else:
+        means = np.array(supply.means)
+        levels = (Gaussian(means, np.array(supply.deviations)) if supply.deviations else Poisson(means)).as_levels()
+        chances, scale = levels.chances, levels.scale
+    return SupplyModel(_start(supply, transition), transition, chances, scale)
+
+
+def _start(supply: Supply, transition: Floats) -> Floats:
+    if supply.start is not None and len(supply.start) == len(transition):
+        return np.array(supply.start)
+    return long_run(transition, np.full(len(transition), 1 / len(transition)))
+
+
+def _as_told(model: PlantModel, supply: Supply) -> PlantModel:
+    true, assumed = model.supply, supply.assumed
+    transition, emission = (
+        np.array(true.transition if assumed.transition is None else assumed.transition),
+        np.array(true.emission if assumed.emission is None else assumed.emission),
+    )
+    if np.array_equal(transition, true.transition) and np.array_equal(emission, true.emission):
+        return model
+    return replace(model, supply=SupplyModel(_start(supply, transition), transition, emission, true.scale))

@@ -1,0 +1,1 @@
+"""A plant that books shifts for an intake which swings between hidden regimes."""

@@ -1,0 +1,56 @@
+"""A day's amount as one of a few levels, each a single figure or a range."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from policysim.sim.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Within its range, a level's amount is even below its mean and even above it, in the shares that give that mean."""
+
+    means: Floats
+    lows: Floats
+    highs: Floats
+
+    @classmethod
+    def of_points(cls, amounts: Floats) -> "Scale":
+        return cls(amounts, amounts, amounts)
+
+    @property
+    def has_ranges(self) -> bool:
+        return bool((self.highs > self.lows).any())
+
+    def amounts(self, levels: Ints, shares: Floats) -> Floats:
+        """At these quantiles of these levels."""
+        return _amounts(self.lows, self.means, self.highs, levels.reshape(-1), shares.reshape(-1)).reshape(levels.shape)
+
+    def atoms(self, each: int) -> Floats:
+        """Equally likely amounts that stand for each level, shaped (level, atom)."""
+        each = each if self.has_ranges else 1
+        levels, shares = np.meshgrid(np.arange(len(self.means)), (np.arange(each) + 0.5) / each, indexing="ij")
+        amounts = self.amounts(levels, shares)
+        return amounts + (self.means - amounts.mean(axis=1))[:, None]
+
+    def quantiles(self, chances: Floats, shares: list[float]) -> Floats:
+        """Shaped (row, share), for the levels' chances in each row."""
+        atoms = self.atoms(400)
+        order = atoms.argsort(axis=None, kind="stable")
+        below = (chances[:, order // atoms.shape[1]] / atoms.shape[1]).cumsum(axis=1)
+        places = [(below < share - 1e-12).sum(axis=1).clip(max=atoms.size - 1) for share in shares]
+        return atoms.reshape(-1)[order][np.column_stack(places)].clip(self.lows.min(), self.highs.max())
+
+
+@njit(cache=True, error_model="numpy")
+def _amounts(lows: Floats, means: Floats, highs: Floats, levels: Ints, shares: Floats) -> Floats:
+    splits = np.where(highs > lows, (highs - means) / (highs - lows), 0.5)
+    down, up = (means - lows) / np.maximum(splits, 1e-300), (highs - means) / np.maximum(1 - splits, 1e-300)
+    out = np.empty(len(levels))
+    for lane in range(len(levels)):
+        level = np.uint32(levels[lane])
+        beyond = shares[lane] - splits[level]
+        out[lane] = max(means[level] + min(beyond, 0.0) * down[level] + max(beyond, 0.0) * up[level], lows[level])
+    return out

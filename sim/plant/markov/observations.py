@@ -1,0 +1,55 @@
+"""Sequences of amounts, in the form that the recursions read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from policysim.sim.arrays import Floats, Ints
+from policysim.sim.errors import InputError
+from policysim.sim.plant.markov.emissions import Emission, Poisson
+
+Amounts = ArrayLike | Sequence[ArrayLike]  # one sequence, or a list of them; NaN is a missing day
+
+
+def as_sequences(amounts: Amounts) -> list[Floats]:
+    is_several = isinstance(amounts, list | tuple) and len(amounts) > 0 and np.ndim(amounts[0]) > 0
+    sequences = [np.asarray(each, float) for each in (amounts if is_several else [amounts])]  # type: ignore[union-attr]
+    if any(each.ndim != 1 or not each.size or np.isinf(each).any() for each in sequences):
+        raise InputError("give the amounts as a sequence of finite numbers, or a list of them. NaN is a missing day.")
+    return sequences
+
+
+@dataclass(frozen=True)
+class Observations:
+    values: Floats  # those that the emission can tell apart
+    symbols: Ints  # by day, the position of its value; one beyond them if it is missing
+    ends: Ints  # of each sequence
+
+    @classmethod
+    def of(cls, amounts: Amounts, emission: Emission) -> Self:
+        sequences = as_sequences(amounts)
+        joined = np.concatenate(sequences)
+        is_known = ~np.isnan(joined)
+        values, which = emission.encode(joined[is_known])
+        if isinstance(emission, Poisson) and (wrong := (values < 0) | (values % 1 > 0)).any():
+            raise InputError(f"Poisson emissions need whole counts, not {values[wrong][0]:g}. Use levels or gaussian.")
+        symbols = np.full(len(joined), len(values), np.int32)
+        symbols[is_known] = which
+        return cls(values, symbols, np.cumsum([len(each) for each in sequences]))
+
+    @cached_property
+    def counts(self) -> Floats:
+        return np.bincount(self.symbols, minlength=len(self.values) + 1)[:-1].astype(float)
+
+    def table(self, emission: Emission) -> tuple[Floats, Floats | float]:
+        """The likelihoods with a last row for missing days, and what their scaling took off the log-likelihood."""
+        rows, taken = emission.likelihoods(self.values)
+        table = np.empty((*rows.shape[:-2], rows.shape[-2] + 1, rows.shape[-1]))
+        for state in range(rows.shape[-1]):
+            table[..., :-1, state] = rows[..., state]
+        table[..., -1, :] = 1
+        return table, 0.0 if taken is None else taken @ self.counts

@@ -1,0 +1,104 @@
+"""The plant's SimPy process."""
+
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import simpy
+
+from policysim.sim.amounts import Wording, checked_amounts
+from policysim.sim.arrays import Floats, Ints
+from policysim.sim.clock import EVENING_HOUR, HOURS_PER_DAY, OPENING_HOUR, At, Phase
+from policysim.sim.decisions import Decision
+from policysim.sim.ledger import Ledger
+from policysim.sim.plant.model import PlantModel
+from policysim.sim.plant.phases import Phases
+from policysim.sim.plant.ports import Gate, HiddenSupply
+from policysim.sim.plant.state import PlantState
+from policysim.sim.streams import Streams
+
+BOOKING = Wording(
+    "booking", "plant.yard", "np.ceil(plant.forecast / plant.shift_tonnes) or np.full_like(plant.shifts, 3)"
+)
+
+
+@dataclass(frozen=True)
+class Insight:
+    """The oracle's answer: a booking that depends on today's hidden state, which the stage then supplies."""
+
+    given: Callable[[Ints], Ints]
+
+
+class PlantStage:
+    """Controllers are given the state. Watchers hear (phase, state) after each booking and each day's work."""
+
+    def __init__(
+        self, env: simpy.Environment, model: PlantModel, ports: tuple[Gate, Decision], ledger: Ledger, state: PlantState
+    ) -> None:
+        self.state = state
+        self.watchers: list[Callable[..., None]] = []
+        self._model, self._ledger = model, ledger
+        self.gate, staffing = ports
+        env.process(self._operate(env, Phases(model, ledger), staffing, ledger.counter("cut")))
+
+    def _operate(
+        self, env: simpy.Environment, phases: Phases, staffing: Decision, cut: Ints
+    ) -> Generator[simpy.Event, Any, None]:
+        state, most = self.state, self._model.max_shifts
+        while True:
+            yield At(env, state.day, EVENING_HOUR, Phase.BOOK)
+            action = yield from staffing.ask(state)
+            if isinstance(action, Insight):
+                action = action.given(self.gate.regime)
+            wanted = checked_amounts(action, self._ledger.lanes, state.day, BOOKING)
+            if wanted.max() > most:
+                cut += wanted > most
+                wanted = np.minimum(wanted, most)
+            state.roster.append(wanted.copy())
+            self._announce(Phase.BOOK)
+
+            yield At(env, state.day + 1, OPENING_HOUR, Phase.RECEIVE)
+            state.day += 1
+            state.level, state.intake = self.gate.deliveries(state.day)
+            yesterday = state.roster.pop(0)
+            phases.work(state.yard, state.intake, state.roster[0], yesterday)
+            self._announce(Phase.RECEIVE)
+
+    def _announce(self, phase: Phase) -> None:
+        for watcher in self.watchers:
+            watcher(phase, self.state)
+
+    def post(self) -> None:
+        """Each day is counted straight into the ledger."""
+
+    def measures(self, days: int) -> Mapping[str, Floats]:
+        total, shift_tonnes = self._ledger.total, self._model.shift_tonnes
+        processed = total("shifts") * shift_tonnes - total("idle")
+        totals = {
+            "intake_tonnes_per_day": total("intake"),
+            "processed_tonnes_per_day": processed,
+            "diverted_tonnes_per_day": total("diverted"),
+            "diversion_days_share": total("diversions"),
+            "diverted_trucks_per_day": total("trucks"),
+            "mean_yard_tonnes": total("held"),
+            "yard_growth_tonnes_per_day": total("intake") - processed - total("diverted"),
+            "shifts_per_day": total("shifts"),
+            "idle_shifts_per_day": total("idle") / shift_tonnes,
+            "roster_changes_per_day": total("changes"),
+            "bookings_cut_per_day": total("cut"),
+        }
+        return {name: amount / days for name, amount in totals.items()}
+
+
+def standalone_plant(
+    env: simpy.Environment,
+    model: PlantModel,
+    streams: Streams,
+    ledger: Ledger,
+    decisions: Mapping[str, Decision],
+    state: PlantState | None,
+) -> PlantStage:
+    lanes, day = ledger.lanes, int(env.now // HOURS_PER_DAY)
+    ports = HiddenSupply(model.supply, lanes, streams, day), decisions["staffing"]
+    return PlantStage(env, model, ports, ledger, state or PlantState.opening(model, lanes, day))
