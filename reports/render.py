@@ -11,10 +11,8 @@ import jinja2
 import matplotlib as mpl
 import typst
 
-from policysim.reports.compose import compose
 from policysim.reports.document import Document, Replay
 from policysim.scenarios.study.export import write_atomically
-from policysim.scenarios.study.findings import Findings
 from policysim.scenarios.study.folder import vouch_for
 from policysim.sim.errors import InputError
 
@@ -46,12 +44,12 @@ def as_pdf(document: Document) -> bytes:
 FORMATS: dict[str, Callable[[Document], bytes]] = {".html": as_html, ".pdf": as_pdf}
 
 
-def write_reports(findings: Findings, paths: Sequence[Path]) -> None:
+def write_reports(composed: Callable[[], Document], paths: Sequence[Path]) -> None:
     """Each path's ending chooses its format."""
     for path in paths:
         if path.suffix.lower() not in FORMATS:
             raise InputError(f"{path}: a report's name must end in .html or .pdf.")
-    document = compose(findings)
+    document = composed()
     for path in paths:
         content = FORMATS[path.suffix.lower()](document)
         vouch_for(path.parent, content)

@@ -1,6 +1,6 @@
 """Page one of the report, for the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 from rich import box
@@ -12,6 +12,7 @@ from rich.text import Text as RichText
 from policysim.reports.document import Block, Facts, Points, Table, Text, Verdict
 from policysim.reports.sections import decision, sweep
 from policysim.reports.view import Views
+from policysim.scenarios.proposals import Proposal
 from policysim.scenarios.study.cases import Study
 from policysim.scenarios.study.findings import Findings
 from policysim.scenarios.study.wording import counted
@@ -48,11 +49,9 @@ def preview(study: Study) -> RenderableType:
     return Group(RichText(f"{study.scenario.source} is valid.", "bold green"), _pairs(pairs))
 
 
-def fitted(facts: dict[str, str], caveats: list[str], notes: list[str]) -> RenderableType:
-    cautions = [Points(title, items) for title, items in zip(decision.CAUTIONS.values(), (caveats, notes), strict=True)]
-    return Group(
-        _pairs(list(facts.items())), *(part for block in cautions if block.items for part in ("", *_shown(block)))
-    )
+def fitted(found: Proposal, first: Sequence[Block] = (), then: Sequence[Block] = ()) -> RenderableType:
+    blocks = [*first, Facts(list(found.facts.items())), *then, *decision.cautions_of(found.caveats, found.notes)]
+    return Group(*[part for block in blocks for part in ("", *_shown(block))][1:])
 
 
 def aligned(table: pd.DataFrame) -> Iterator[str]:

@@ -3,16 +3,16 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from policysim.scenarios.scenario import Scenario
-from policysim.scenarios.study.export import write_new
+from policysim.scenarios.study.export import free_name, write_new
 from policysim.scenarios.sweep import as_toml
 from policysim.sim.errors import InputError
 
 FITTED, GIVEN, ASSUMED = "fitted", "as you gave it", "ASSUMED: put in your own"
+LONG_LINE = 40
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,7 @@ class Proposal:
     def write(self, path: str | os.PathLike[str] | None = None, overwrite: bool = False) -> Path:
         """Save the scenario, with comments. Without a path it goes to NAME.toml, or else the next free name."""
         if path is None:
-            text, names = self._text(Path()), (Path(self.stem + f"-{n}" * (n > 1) + ".toml") for n in count(1))
-            path = next(
-                name
-                for name in names
-                if overwrite or not name.exists() or (name.is_file() and name.read_bytes() == text)
-            )
+            path = free_name(Path(f"{self.stem}.toml"), self._text(Path()), overwrite)
         path = Path(path)
         if path.suffix.lower() != ".toml" or path.is_dir():
             raise InputError(f"{path}: a scenario is written as TOML, so name a file that ends in .toml.")
@@ -55,6 +50,9 @@ class Proposal:
             if key == "file" and not Path(value).is_absolute():  # paths in a scenario start from its own folder
                 value = Path(os.path.relpath((self.scenario.folder / value).resolve(), folder.resolve())).as_posix()
             line = f"{key} = {as_toml(value)}"
+            if isinstance(value, list) and len(line) > LONG_LINE and not isinstance(value[0], float):
+                lines += [f"{key} = [" + f"  # {remark}" * bool(remark), *(f"  {as_toml(row)}," for row in value), "]"]
+                continue
             lines.append(f"{line:48} # {remark}" if remark else line)
         return lines + headed
 

@@ -111,7 +111,11 @@ def descriptions(view: CaseView) -> list[tuple[str, str]]:
 
 
 def cautions(view: CaseView) -> list[Block]:
-    return [Points(title, view.record[key]) for key, title in CAUTIONS.items() if view.record[key]]
+    return cautions_of(view.record["caveats"], view.record["data_notes"])
+
+
+def cautions_of(caveats: list[str], notes: list[str]) -> list[Block]:
+    return [Points(title, items) for title, items in zip(CAUTIONS.values(), (caveats, notes), strict=True) if items]
 
 
 def gap_text(view: CaseView, policy: str) -> str:

@@ -19,7 +19,7 @@ def sections(view: CaseView) -> list[Section]:
     policy = view.chosen or view.baseline
     rosters = [_roster(view, name) for name in dict.fromkeys([policy, view.baseline])]
     days = [*rosters, *[_belief(view, policy)] * (len(view.table("supply_regimes")) > 1), _yard(view)]
-    supply = regimes.blocks(*(view.table(f"supply_{name}") for name in ("regimes", "moves", "levels")), "t")
+    supply = regimes.blocks(view.table, "t")
     return [
         *([Section("What the forecast is worth", _worth(view))] if len(view.table("contrasts")) else []),
         Section("Diverted tonnes and idle shifts", [Charts([_waste(view), *_bookings(view)])]),

@@ -1,5 +1,6 @@
 """A supply's regimes, in the reports of a run and of a fit."""
 
+from collections.abc import Callable
 from typing import Any
 
 import matplotlib as mpl
@@ -8,9 +9,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle, FancyArrowPatch
 
-from policysim.reports.document import Block, Chart, Charts, Table, Text
+from policysim.reports.document import Block, Chart, Charts
 from policysim.reports.plotting import chart, label_axes
-from policysim.scenarios.study.wording import number, percent
+from policysim.reports.sections.regime_table import regime_table
+from policysim.scenarios.study.wording import percent
 
 FAINT = 0.005  # a chance too small for an arrow
 MOST_ARROWS, MOST_BARS = 20, 12
@@ -18,25 +20,13 @@ MOST_ARROWS, MOST_BARS = 20, 12
 
 def colours(count: int) -> Any:
     """Darker for each later regime, which also reads in grey."""
-    return mpl.colormaps["viridis"](np.linspace(0.92, 0.08, count) if count > 1 else [0.5])
+    return mpl.colormaps["plasma"](np.linspace(0.85, 0.02, count) if count > 1 else [0.1])
 
 
-def blocks(
-    regimes: pd.DataFrame, moves: pd.DataFrame, levels: pd.DataFrame, unit: str, step: str = "day"
-) -> list[Block]:
-    rows = [
-        [
-            str(row.regime),
-            number(row.mean),
-            f"{number(row.low)} to {number(row.high)}",
-            percent(row.share),
-            number(row.stay_days) if row.stay_days < 1e6 else "for good",
-        ]
-        for row in regimes.itertuples()
-    ]
-    headings = ["Regime", f"Mean ({unit})", f"On 8 {step}s in 10", f"Share of {step}s", f"Mean stay ({step}s)"]
-    charts = [*[_diagram(regimes, moves, step)] * (len(regimes) > 1), _emissions(levels, unit, step)]
-    return [Charts(charts), Table(headings, rows, "lrrrr"), Text("The shares are those of the long run.", "note")]
+def blocks(table: Callable[[str], pd.DataFrame], unit: str, step: str = "day") -> list[Block]:
+    regimes, moves, levels = (table(f"supply_{name}") for name in ("regimes", "moves", "levels"))
+    charts = [_diagram(regimes, moves, step)] if len(regimes) > 1 else []
+    return [Charts([*charts, _emissions(levels, unit, step)]), regime_table(regimes, unit, step)]
 
 
 def _diagram(regimes: pd.DataFrame, moves: pd.DataFrame, step: str) -> Chart:

@@ -56,6 +56,10 @@ def _in_one_format(cells: pd.Series) -> pd.Series:
     tried = {name: pd.to_datetime(words, format=name, errors="coerce") for name in FULL_YEARS + SHORT_YEARS}
     tried["%Y%m%d"] = tried["%Y%m%d"].where(words.str.len() == 8)
     readings = {name: dates for name, dates in tried.items() if dates.notna().all()}
+    if not readings:  # years of both two and four digits, as when a log is typed up over the years
+        mixed = {name: tried[name].fillna(tried[name.replace("%Y", "%y")]) for name in FULL_YEARS if name[-1] == "Y"}
+        tried |= mixed
+        readings = {name: dates for name, dates in mixed.items() if dates.notna().all()}
     if not readings:
         nearest = max(tried.values(), key=lambda dates: dates.count())
         raise bad_cell(

@@ -3,12 +3,13 @@
 Taking zeros for unknown days inflates demand, and the reverse deflates it, so a file that could mean either is refused.
 """
 
+from typing import Protocol
+
 import pandas as pd
 
 from policysim.scenarios.study.wording import counted, listed
 from policysim.sim.clock import WEEKDAYS
 from policysim.sim.errors import InputError
-from policysim.sim.shop.demand_keys import HistoryDemand
 
 TILL_LINES = 0.1  # the share of dates that repeat
 FEW, MANY = 0.02, 0.2  # shares of the days
@@ -16,10 +17,19 @@ CHANCE = 0.002  # that a weekday without figures is open after all
 LONG_SILENCE = {None: 60, "zero": 300}  # days, by `missing_days`
 
 
-def filled(dates: pd.Series, units: pd.Series, source: HistoryDemand, notes: list[str]) -> tuple[pd.Series, list[int]]:
-    """Demand on every day that it is known for, and the closed weekdays. The arguments are indexed by row."""
+class Silences(Protocol):
+    @property
+    def missing_days(self) -> str | None: ...
+    @property
+    def blank_cells(self) -> str | None: ...
+
+
+def filled(
+    dates: pd.Series, units: pd.Series, source: Silences, notes: list[str], noun: str = "demand"
+) -> tuple[pd.Series, list[int]]:
+    """The amount on every day that it is known for, and the closed weekdays. The arguments are indexed by row."""
     if source.blank_cells == "zero" and units.isna().any():
-        notes.append(f"{counted(units.isna().sum(), 'blank cell')}: counted as no demand.")
+        notes.append(f"{counted(units.isna().sum(), 'blank cell')}: counted as no {noun}.")
         units = units.fillna(0)
     daily = units.groupby(dates).sum().mask(units.isna().groupby(dates).any())
     repeated = dates.value_counts() > 1
@@ -27,14 +37,14 @@ def filled(dates: pd.Series, units: pd.Series, source: HistoryDemand, notes: lis
         notes.append(f"{counted(repeated.sum(), 'date')} with several rows: the rows were added up.")
     if source.missing_days is None and len(daily) > 3 and daily.index.diff().min().days >= 7:
         raise InputError(
-            "the dates are a week or more apart, and demand is needed by day. If nothing was wanted on the days "
+            f"the dates are a week or more apart, and {noun} is needed by day. If there was none on the days "
             'between, set missing_days = "zero".'
         )
 
     calendar = pd.date_range(daily.index[0], daily.index[-1])
-    closed = _closed_weekdays(daily.dropna().index, calendar)
+    closed = closed_weekdays(daily.dropna().index, calendar)
     if closed:
-        notes.append(f"No figures for {', '.join(WEEKDAYS[day] for day in closed)}: taken as days without demand.")
+        notes.append(f"No figures for {', '.join(WEEKDAYS[day] for day in closed)}: taken as days without {noun}.")
     full = daily.reindex(calendar).mask(calendar.day_of_week.isin(closed), 0)
     has_row = calendar.isin(daily.index)
     blank, absent = full.isna() & has_row, full.isna() & ~has_row
@@ -53,13 +63,13 @@ def filled(dates: pd.Series, units: pd.Series, source: HistoryDemand, notes: lis
         if source.missing_days == "zero" or (source.missing_days is None and till_lines):
             _refuse_long_silence(dates, LONG_SILENCE[source.missing_days])
             full = full.mask(absent, 0)
-            notes.append(f"{found}: counted as no demand (see `missing_days`).")
+            notes.append(f"{found}: counted as no {noun} (see `missing_days`).")
         else:
             notes.append(f"{found}: treated as unknown and left out (see `missing_days`).")
     return full.dropna(), closed
 
 
-def _closed_weekdays(with_figures: pd.DatetimeIndex, calendar: pd.DatetimeIndex) -> list[int]:
+def closed_weekdays(with_figures: pd.DatetimeIndex, calendar: pd.DatetimeIndex) -> list[int]:
     """A slow seller can miss a weekday for weeks by chance."""
     weeks, silent = len(calendar) // 7, sorted(set(range(7)) - set(with_figures.day_of_week))
     missed = 1 - len(with_figures) / max((~calendar.day_of_week.isin(silent)).sum(), 1)

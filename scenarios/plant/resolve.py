@@ -10,9 +10,9 @@ from policysim.scenarios.plant.regimes import regime_tables
 from policysim.scenarios.schema import RunSettings
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
 from policysim.sim.arrays import Floats
-from policysim.sim.plant.markov.emissions import Gaussian, Poisson
+from policysim.sim.plant.markov.emissions import Gaussian, Levels, Poisson
 from policysim.sim.plant.markov.levels import Scale
-from policysim.sim.plant.markov.model import long_run
+from policysim.sim.plant.markov.model import HiddenMarkov, long_run
 from policysim.sim.plant.metrics import GROWTH
 from policysim.sim.plant.model import PlantModel, SupplyModel
 from policysim.sim.plant.parameters import PlantParameters, Supply
@@ -22,7 +22,7 @@ STEADY_SHARE, STEADY_DAYS = 0.02, 5  # of the intake, by which the yard may grow
 
 
 def resolve(tables: PlantParameters, inputs: Inputs, run: RunSettings) -> ResolvedStage:
-    supply, plant = supply_model(tables.supply), tables.plant
+    supply, plant = SupplyModel.of(stated_model(tables.supply)), tables.plant
     usual_shifts = min(round(supply.mean / plant.shift_tonnes), plant.max_shifts)
     model = PlantModel(supply, **{"opening_shifts": usual_shifts} | plant.model_dump(exclude_none=True))
     told = _as_told(model, tables.supply)
@@ -41,17 +41,20 @@ def resolve(tables: PlantParameters, inputs: Inputs, run: RunSettings) -> Resolv
     )
 
 
-def supply_model(supply: Supply) -> SupplyModel:
-    transition = np.array(supply.transition)
-    if supply.means is None:
-        lows, highs = np.array(supply.ranges or [[tonnes, tonnes] for tonnes in supply.tonnes or []]).T.copy()
-        chances = np.array(supply.emission)
-        scale = Scale((lows + highs) / 2 if supply.tonnes is None else np.array(supply.tonnes), lows, highs)
-    else:
-        means = np.array(supply.means)
-        levels = (Gaussian(means, np.array(supply.deviations)) if supply.deviations else Poisson(means)).as_levels()
-        chances, scale = levels.chances, levels.scale
-    return SupplyModel(_start(supply, transition), transition, chances, scale)
+def stated_model(supply: Supply) -> HiddenMarkov:
+    """Without ranges, an amount counts as the level that is nearest to it."""
+    transition, emission = np.array(supply.transition), Poisson(np.array(supply.means))
+    if supply.deviations:
+        return HiddenMarkov(
+            _start(supply, transition), transition, Gaussian(emission.means, np.array(supply.deviations))
+        )
+    return HiddenMarkov(_start(supply, transition), transition, emission if supply.means else _levels(supply))
+
+
+def _levels(supply: Supply) -> Levels:
+    lows, highs = np.array(supply.ranges or [[tonnes, tonnes] for tonnes in supply.tonnes or []]).T.copy()
+    scale = Scale((lows + highs) / 2 if supply.tonnes is None else np.array(supply.tonnes), lows, highs)
+    return Levels(np.array(supply.emission), (highs[:-1] + lows[1:]) / 2, scale)
 
 
 def _start(supply: Supply, transition: Floats) -> Floats:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from policysim.scenarios.data.numbers import bad_cell, read_numbers, refuse_blanks
+from policysim.scenarios.data.rows import without_totals
 from policysim.scenarios.data.tables import Cells, column_for, read_table, rows_where
 from policysim.scenarios.season.codes import code_column
-from policysim.scenarios.season.rows import without_totals
 from policysim.scenarios.study.wording import listed
 from policysim.sim.errors import InputError
 from policysim.sim.season.model import Catalogue

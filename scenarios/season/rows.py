@@ -1,52 +1,17 @@
-"""Tell a table's rows of products from its totals, its notes and its repeats."""
+"""Tell a table's rows of products from its subtotals and its repeats."""
 
 import re
 
 import numpy as np
 import pandas as pd
 
-from policysim.scenarios.data.numbers import refuse_blanks
-from policysim.scenarios.data.tables import TOTALS
 from policysim.scenarios.study.wording import counted, listed
 from policysim.sim.errors import InputError
 
-ANY_TOTAL = rf"(?:.* )?{TOTALS}|{TOTALS} .*"
 PARTS = r"store|shop|branch|site|location|door|outlet|channel|region|country|size|colou?r|variant"
 NOT_SALES = r"\b(?:returns?|refunds?|cancel\w*|plan|budget|forecast|target|stock|inventory|value|revenue)\b"
 SAME_WITHIN = 0.1  # two readings of the same sales
 LEAST_SUBTOTAL = 30  # units; smaller rows add up by chance
-
-
-def without_totals(rows: pd.DataFrame, labels: list[str], notes: list[str]) -> pd.DataFrame:
-    """A product may be called Total Comfort, so beside a filled label only the bare word counts."""
-    is_labelled, is_total = (rows[labels] != "").all(axis=1), pd.Series(False, rows.index)
-    for name in rows:
-        distinct = pd.Series(rows[name].unique())
-        loose = distinct[distinct.str.fullmatch(ANY_TOTAL, case=False)]
-        if len(loose):
-            bare = rows[name].isin(loose[loose.str.fullmatch(TOTALS, case=False)])
-            is_total |= bare | (rows[name].isin(loose) & (~is_labelled | (name in labels)))
-    is_total.iloc[-1] |= not any(rows[labels].iloc[-1])
-    if is_total.any():
-        notes.append(f"Totals ({listed('row', rows.index[is_total])}) were left out.")
-    return rows[~is_total]
-
-
-def data_rows(rows: pd.DataFrame, labels: list[str], figures: list[str], notes: list[str]) -> pd.DataFrame:
-    """Also without the lines of text at either end, such as a second row of headings or a footnote."""
-    is_text = pd.Series(False, rows.index)
-    for end in (rows.index, rows.index[::-1]):
-        for row in end:
-            if any(map(str.isdigit, "".join(rows.loc[row, [*labels[1:], *figures]]))):
-                break
-            is_text[row] = True
-    if not is_text.all():
-        rows = without_totals(rows[~is_text], labels, notes)
-    if is_text.all() or rows.empty:
-        raise InputError("there are no sales under the header.")
-    for name in labels:
-        refuse_blanks(rows[name])
-    return rows
 
 
 def unlabelled_subtotals(figures: pd.DataFrame, notes: list[str]) -> pd.Index:

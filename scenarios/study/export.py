@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -39,6 +40,14 @@ def export(table: pd.DataFrame, path: Path | None, overwrite: bool) -> None:
     if path.suffix.lower() != ".csv" or path.is_dir():
         raise InputError(f"{path}: the table is written as CSV, so name a file that ends in .csv.")
     write_new(path, content, overwrite)
+
+
+def free_name(path: Path, content: bytes, overwrite: bool) -> Path:
+    """NAME, or else NAME-2, NAME-3 and so on: the first at which this content would destroy nothing."""
+    names = (path.with_stem(path.stem + f"-{number}" * (number > 1)) for number in count(1))
+    return next(
+        name for name in names if overwrite or not name.exists() or (name.is_file() and name.read_bytes() == content)
+    )
 
 
 def write_new(path: Path, content: bytes, overwrite: bool) -> None:

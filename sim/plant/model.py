@@ -7,7 +7,7 @@ import numpy as np
 from policysim.sim.arrays import Floats, Ints
 from policysim.sim.clock import EVENING_HOUR
 from policysim.sim.plant.markov.levels import Scale
-from policysim.sim.plant.markov.model import long_run
+from policysim.sim.plant.markov.model import HiddenMarkov, long_run
 
 LANES_PER_TASK = 8192  # their arrays stay in the processor's cache
 LANE_DAYS_PER_TASK = 50_000_000
@@ -21,6 +21,11 @@ class SupplyModel:
     transition: Floats
     emission: Floats  # by (state, level)
     scale: Scale
+
+    @classmethod
+    def of(cls, model: HiddenMarkov) -> "SupplyModel":
+        levels = model.emission.as_levels()
+        return cls(model.start, model.transition, levels.chances, levels.scale)
 
     @property
     def stationary(self) -> Floats:

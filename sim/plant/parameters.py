@@ -73,6 +73,8 @@ class Supply(Regimes):
             mean = self.tonnes[level] if self.tonnes else (low + high) / 2
             if not low <= mean <= high:
                 raise BadKey("ranges", f"entry {level + 1} must run upwards, around its level's {mean:g} tonnes.")
+        if (means := self.tonnes or [sum(ends) for ends in self.ranges or []]) != sorted(means):
+            raise BadKey("tonnes" if self.tonnes else "ranges", "list the levels from the lowest to the highest.")
 
     @model_validator(mode="after")
     def _assumed_fits_together(self) -> Self:

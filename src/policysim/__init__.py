@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from policysim.api import Results, check, fit_season, load, route, run, solve, trace
+    from policysim import markov
+    from policysim.api import Results, check, fit_season, fit_supply, load, route, run, solve, trace
     from policysim.scenarios.scenario import Scenario
     from policysim.sim.errors import InputError, RunError
 
@@ -15,7 +16,9 @@ __all__ = [
     "Scenario",
     "check",
     "fit_season",
+    "fit_supply",
     "load",
+    "markov",
     "route",
     "run",
     "solve",
@@ -29,6 +32,8 @@ def __getattr__(name: str) -> Any:
     """Names load on first use, so that `policysim --help` does not wait for the numeric libraries."""
     if name == "__version__":
         return import_module("importlib.metadata").version("policysim")
+    if name == "markov":
+        return import_module("policysim.markov")
     if name not in __all__:
         raise AttributeError(f"module 'policysim' has no attribute {name!r}")
     return getattr(import_module(f"policysim.{_HOMES.get(name, 'api')}"), name)

@@ -18,6 +18,7 @@ from policysim.scenarios.study.workers import Progress
 from policysim.sim.errors import InputError
 
 if TYPE_CHECKING:
+    from policysim.fitted_supply import FittedSupply
     from policysim.scenarios.season.proposal import FittedSeason
     from policysim.scenarios.warehouse.route import Trip
 
@@ -87,9 +88,10 @@ class Results:
 
     def report(self, *paths: PathName) -> None:
         """Write the report to each path, as HTML or PDF according to its ending."""
-        from policysim.reports.render import write_reports  # Matplotlib is slow to import
+        from policysim.reports.compose import compose  # Matplotlib is slow to import
+        from policysim.reports.render import write_reports
 
-        write_reports(self.findings, [Path(path) for path in paths])
+        write_reports(lambda: compose(self.findings), [Path(path) for path in paths])
 
     def __repr__(self) -> str:
         cases = self.recommendation
@@ -181,6 +183,17 @@ def fit_season(file: PathName, **options: Any) -> "FittedSeason":
     from policysim.scenarios.season.proposal import propose
 
     return propose(Path(file), options)
+
+
+def fit_supply(file: PathName, amount: str, **options: Any) -> "FittedSupply":
+    """Fit a hidden Markov model to the column `amount` of a log of loads or of daily totals.
+
+    The result has the `model`, its `forecast`, a `scenario` to run, `write(path)` to save that, and `report(*paths)`.
+    """
+    from policysim.fitted_supply import FittedSupply
+    from policysim.scenarios.plant.fitting.proposal import propose
+
+    return FittedSupply(**vars(propose(Path(file), {"amount": amount, **options})))
 
 
 def _study(scenario: PathName | Scenario) -> Study:

@@ -2,31 +2,25 @@
 
 import csv
 import json
-import re
-import shlex
 import sys
-from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import policysim
-from policysim.console import console, plain_errors, progress_bar
+from policysim.console import Overwrite, console, plain_errors, progress_bar
+from policysim.fit_commands import fit
 from policysim.scenarios import examples as bundled
 from policysim.sim.errors import InputError
 
 if TYPE_CHECKING:
     from policysim.scenarios.scenario import Scenario
 
-T = TypeVar("T")
-
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-fit = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(fit, name="fit", help="Fit a model to your own data.")
 
-Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="Default: found by its name or place.")]
 Source = Annotated[str, typer.Argument(metavar="SCENARIO", help="A scenario file, or an example's name.")]
 Sources = Annotated[list[str], typer.Argument(metavar="SCENARIO...", help="Files, folders of them, or examples.")]
 Changes = Annotated[
@@ -34,7 +28,6 @@ Changes = Annotated[
 ]
 Policy = Annotated[str, typer.Option(metavar="NAME", help="One of the scenario's policies.")]
 OutFile = Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write CSV here instead of printing.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -163,33 +156,6 @@ def route(
         typer.echo("\n".join([*lines, f"Path: {' > '.join(trip.path)}", *trip.notes]))
 
 
-@fit.command()
-def season(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Sales by product and period, as CSV or a workbook.")],
-    out: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="The scenario. Default: NAME.toml.")] = None,
-    product: Column = None,
-    period: Column = None,
-    units: Column = None,
-    cumulative: Annotated[bool | None, typer.Option("--cumulative/--plain", help="Running totals, or not.")] = None,
-    missing: Annotated[str | None, typer.Option(metavar="zero|unknown", help="What a gap means.")] = None,
-    slots: Annotated[int | None, typer.Option(help="Products on show at once.")] = None,
-    margin: Annotated[float | None, typer.Option(help="Per unit sold.")] = None,
-    changes: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", metavar="KEY=VALUE", help="Any other key of the season or its history, as in sheet=Sales."
-        ),
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the fit as JSON.")] = False,
-    overwrite: Overwrite = False,
-) -> None:
-    """Fit the prior to last season's sales, and write a scenario that is ready to run."""
-    named = {"product": product, "period": period, "units": units, "cumulative": cumulative, "missing": missing}
-    with plain_errors():
-        found = _fitted(policysim.fit_season, file, {**named, "slots": slots, "margin": margin}, changes)
-        _present(found, as_json, out, overwrite)
-
-
 @app.command()
 def check(scenarios: Sources, changes: Changes = None) -> None:
     """Validate scenarios without running them. This reads their data and code, and shows any fit."""
@@ -223,35 +189,6 @@ def init(
     with plain_errors():
         written = bundled.copy(example, out, overwrite)
         typer.echo(f"Wrote {', '.join(map(str, written))}\nNext: policysim run {written[0]}")
-
-
-def _fitted(fit: Callable[..., T], file: Path, named: dict[str, object], changes: list[str] | None) -> T:
-    from policysim.scenarios.sweep import changed, parse_change
-
-    others = dict(parse_change(re.sub(r"^(season\.)?(history\.)?", "", text)) for text in changes or [])
-    try:
-        return fit(file, **changed({key: value for key, value in named.items() if value is not None}, others))
-    except InputError as error:
-        error.add_note(_how_to_set(str(error), named))
-        raise
-
-
-def _present(found: Any, as_json: bool, out: Path | None, overwrite: bool) -> None:
-    from policysim.reports.terminal import fitted
-
-    if as_json:
-        typer.echo(json.dumps(found.as_json()))
-    else:
-        console().print(fitted(found.facts, found.caveats, found.notes))
-    written = found.write(out, overwrite)
-    typer.echo(f"\nWrote {written}\nNext: policysim run {shlex.quote(str(written))}", err=as_json)
-
-
-def _how_to_set(message: str, options: Collection[str]) -> str:
-    """For the keys that a message names."""
-    flags = {key: f"--{key}" for key in options} | {"cumulative": "--cumulative or --plain"}
-    ways = [flags.get(key, f"--set {key}=VALUE") for key in re.findall(r"`(\w+)`", message)]
-    return f"On the command line: {', '.join(ways)}" * bool(ways)
 
 
 def _scenario(source: str | Path, changes: list[str] | None) -> "Scenario":

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Annotated
 
 import typer
 from rich.console import Console
@@ -13,6 +14,8 @@ from policysim.sim.errors import InputError, RunError
 
 FAILED, BAD_INPUT = 1, 2
 PIPED_WIDTH = 120
+
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
 
 
 def console() -> Console:

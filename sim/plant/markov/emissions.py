@@ -34,6 +34,7 @@ class Levels:
     chances: Floats
     cuts: Floats
     scale: Scale
+    FITTED = ("chances",)
 
     @property
     def means(self) -> Floats:
@@ -55,7 +56,7 @@ class Levels:
     def refitted(self, values: Floats, weights: Floats) -> Self:
         return replace(self, chances=as_shares(weights.swapaxes(-1, -2), self.chances))
 
-    def picked(self, index: Array | int) -> Self:
+    def picked(self, index: Array | int | None) -> Self:
         """Along the first axis: some of several models, or one model's states."""
         return replace(self, chances=self.chances[index])
 
@@ -66,6 +67,10 @@ class Levels:
 
     def as_levels(self) -> "Levels":
         return self
+
+    def below(self, cuts: Floats) -> Floats:
+        """By (state, cut), the chance of no more than that. These must be among its own cuts."""
+        return self.chances.cumsum(axis=1)[:, np.searchsorted(self.cuts, cuts)]
 
 
 def _scaled(logs: Floats) -> tuple[Floats, Floats]:
@@ -85,7 +90,7 @@ def _weighted_means(values: Floats, weights: Floats, otherwise: Floats) -> Float
 @dataclass(frozen=True)
 class Poisson:
     means: Floats
-    size = 1
+    size, FITTED = 1, ("means",)
 
     def encode(self, amounts: Floats) -> tuple[Floats, Ints]:
         return np.unique(amounts, return_inverse=True)
@@ -97,7 +102,7 @@ class Poisson:
     def refitted(self, values: Floats, weights: Floats) -> Self:
         return replace(self, means=_weighted_means(values, weights, self.means))
 
-    def picked(self, index: Array | int) -> Self:
+    def picked(self, index: Array | int | None) -> Self:
         return replace(self, means=self.means[index])
 
     def draw(self, states: Ints, stream: Stream) -> Floats:
@@ -108,8 +113,10 @@ class Poisson:
         spreads = TAIL * np.sqrt(self.means)
         tops = np.unique(np.floor(_edges(self.means - spreads, self.means + spreads + 2, 2 * FINE_LEVELS)))
         lows = np.append(tops[0], tops[:-1] + 1)
-        below = pdtr(tops[:-1], self.means[:, None])
-        return Levels(np.diff(below, prepend=0, append=1), tops[:-1], Scale((lows + tops) / 2, lows, tops))
+        return _between(self.below(tops[:-1]), lows, tops)
+
+    def below(self, cuts: Floats) -> Floats:
+        return pdtr(cuts, self.means[:, None])
 
 
 @dataclass(frozen=True)
@@ -117,7 +124,7 @@ class Gaussian:
     means: Floats
     deviations: Floats
     least_deviation: float = 1e-9  # or a state could shrink onto one amount, for an infinite likelihood
-    size = 2
+    size, FITTED = 2, ("means", "deviations")
 
     def encode(self, amounts: Floats) -> tuple[Floats, Ints]:
         distinct, which = np.unique(amounts, return_inverse=True)
@@ -139,7 +146,7 @@ class Gaussian:
         deviations = np.sqrt(np.maximum(squares - means**2, self.least_deviation**2))
         return replace(self, means=means + centre, deviations=deviations)
 
-    def picked(self, index: Array | int) -> Self:
+    def picked(self, index: Array | int | None) -> Self:
         return replace(self, means=self.means[index], deviations=self.deviations[index])
 
     def draw(self, states: Ints, stream: Stream) -> Floats:
@@ -149,8 +156,14 @@ class Gaussian:
         """Narrow ranges. What would be negative is 0."""
         tops = _edges(self.means - TAIL * self.deviations, self.means + TAIL * self.deviations, FINE_LEVELS)
         lows = np.append(tops[0], tops[:-1])
-        below = ndtr((tops[:-1] - self.means[:, None]) / self.deviations[:, None])
-        return Levels(np.diff(below, prepend=0, append=1), tops[:-1], Scale((lows + tops) / 2, lows, tops))
+        return _between(self.below(tops[:-1]), lows, tops)
+
+    def below(self, cuts: Floats) -> Floats:
+        return ndtr((cuts - self.means[:, None]) / self.deviations[:, None])
+
+
+def _between(below: Floats, lows: Floats, tops: Floats) -> Levels:
+    return Levels(np.diff(below, prepend=0, append=1).clip(0), tops[:-1], Scale((lows + tops) / 2, lows, tops))
 
 
 def _edges(lows: Floats, highs: Floats, count: int) -> Floats:

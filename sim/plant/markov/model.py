@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from policysim.sim.arrays import Floats, Ints
+from policysim.sim.errors import InputError
 from policysim.sim.lanes import Lanes
 from policysim.sim.plant.markov import recursions
 from policysim.sim.plant.markov.emissions import Emission
@@ -44,12 +45,12 @@ class HiddenMarkov:
     emission: Emission
 
     @property
-    def states(self) -> recursions.States:
-        return tuple(range(len(self.start)))
-
-    @property
     def stationary(self) -> Floats:
         return long_run(self.transition, self.start)
+
+    @property
+    def means(self) -> Floats:
+        return self.emission.means
 
     def in_order(self) -> Self:
         """With the states by rising mean."""
@@ -57,17 +58,27 @@ class HiddenMarkov:
         return type(self)(self.start[order], self.transition[np.ix_(order, order)], self.emission.picked(order))
 
     def log_likelihood(self, amounts: Amounts) -> float:
-        return self._forward(Observations.of(amounts, self.emission))[0]
+        return self.forward(Observations.of(amounts, self.emission))[0]
 
     def filter(self, amounts: Amounts) -> Floats:
         """By (day, state), the belief at the end of each day. An amount that it ruled out counts as missing."""
-        return self._forward(Observations.of(amounts, self.emission))[2]
+        return self.forward(Observations.of(amounts, self.emission))[2]
 
     def smooth(self, amounts: Amounts) -> Floats:
         """The same with hindsight, which no decision can have."""
-        seen = Observations.of(amounts, self.emission)
-        _, table, beliefs, chances = self._forward(seen)
-        recursions.backward(self.states, seen.symbols, seen.ends, table, self.transition, beliefs, chances)
+        return self.smoothed(Observations.of(amounts, self.emission))
+
+    def smoothed(self, seen: Observations) -> Floats:
+        _, table, beliefs, chances = self.forward(seen)
+        recursions.backward(
+            recursions.states_for(len(self.start), len(seen.symbols)),
+            seen.symbols,
+            seen.ends,
+            table,
+            self.transition,
+            beliefs,
+            chances,
+        )
         return beliefs
 
     def viterbi(self, amounts: Amounts) -> Ints:
@@ -86,6 +97,8 @@ class HiddenMarkov:
 
     def forecast(self, amounts: Amounts, days: int, confidence: float = 0.8) -> Forecast:
         """For the days after the last of these amounts."""
+        if days < 1 or not 0 < confidence < 1:
+            raise InputError("a forecast needs at least 1 day, and a confidence between 0 and 1.")
         ahead = [self.filter(amounts)[-1]]
         for _ in range(days):
             ahead.append(ahead[-1] @ self.transition)
@@ -100,10 +113,18 @@ class HiddenMarkov:
         low, high = levels.scale.quantiles(chances, ends).T
         return Forecast(chances @ levels.scale.means, low, high, totals[0], totals[1], states)
 
-    def _forward(self, seen: Observations) -> tuple[float, Floats, Floats, Floats]:
+    def forward(self, seen: Observations) -> tuple[float, Floats, Floats, Floats]:
+        """The log-likelihood, the table of likelihoods, the filtered beliefs and each day's chance."""
         table, taken = seen.table(self.emission)
         beliefs, chances = np.empty((len(seen.symbols), len(self.start))), np.empty(len(seen.symbols))
         found = recursions.forward(
-            self.states, seen.symbols, seen.ends, table, self.start, self.transition, beliefs, chances
+            recursions.states_for(len(self.start), len(seen.symbols)),
+            seen.symbols,
+            seen.ends,
+            table,
+            self.start,
+            self.transition,
+            beliefs,
+            chances,
         )
         return float(found + taken), table, beliefs, chances

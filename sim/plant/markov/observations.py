@@ -16,7 +16,8 @@ Amounts = ArrayLike | Sequence[ArrayLike]  # one sequence, or a list of them; Na
 
 
 def as_sequences(amounts: Amounts) -> list[Floats]:
-    is_several = isinstance(amounts, list | tuple) and len(amounts) > 0 and np.ndim(amounts[0]) > 0
+    is_several = isinstance(amounts, list | tuple | np.ndarray) and len(amounts) > 0 and np.ndim(amounts[0]) > 0
+    is_several = is_several and np.shape(amounts[0]) != (1,)  # type: ignore[index]
     sequences = [np.asarray(each, float) for each in (amounts if is_several else [amounts])]  # type: ignore[union-attr]
     if any(each.ndim != 1 or not each.size or np.isinf(each).any() for each in sequences):
         raise InputError("give the amounts as a sequence of finite numbers, or a list of them. NaN is a missing day.")
@@ -40,6 +41,18 @@ class Observations:
         symbols = np.full(len(joined), len(values), np.int32)
         symbols[is_known] = which
         return cls(values, symbols, np.cumsum([len(each) for each in sequences]))
+
+    def stretches(self, days: int, count: int) -> Self:
+        """So many days at most, in evenly spaced stretches, with only the values that occur in them."""
+        if len(self.symbols) <= days:
+            return self
+        firsts = np.linspace(0, len(self.symbols) - days // count, count).astype(int)
+        kept = (firsts[:, None] + np.arange(days // count)).ravel()
+        ends = np.union1d(np.searchsorted(kept, self.ends), np.arange(1, count + 1) * (days // count))
+        if len(self.values) < days:
+            return type(self)(self.values, self.symbols[kept], ends[ends > 0])
+        used, symbols = np.unique(np.append(self.symbols[kept], len(self.values)), return_inverse=True)
+        return type(self)(self.values[used[:-1]], symbols[:-1].astype(np.int32), ends[ends > 0])
 
     @cached_property
     def counts(self) -> Floats:

@@ -1,8 +1,8 @@
 """The forward, backward and Viterbi recursions, scaled so that no length of sequence underflows.
 
 An observation is a symbol: a row of `table`, which holds its likelihood in each state. The last row is all ones, for a
-day that is missing. `states` is any tuple with an entry per state: its length is known to the compiler, which then
-unrolls the loops over states, for three times the speed.
+day that is missing. `states` has an entry per state. As a tuple, its length is known to the compiler, which then unrolls
+the loops over states, for three times the speed.
 """
 
 import math
@@ -13,7 +13,13 @@ from numba import njit
 
 from policysim.sim.arrays import Array, Floats, Ints
 
-States = tuple[int, ...]
+States = tuple[int, ...] | Ints
+
+WORTH_COMPILING = 5e7  # days through the recursions, which take about as long as compiling for one number of states
+
+
+def states_for(count: int, days: int) -> States:
+    return tuple(range(count)) if days > WORTH_COMPILING else np.arange(count)
 
 
 @njit(cache=True, inline="always", error_model="numpy")

@@ -1,0 +1,89 @@
+"""Baum and Welch's algorithm, for many models of the same sequences at once."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from policysim.sim.arrays import Array, Floats, Ints
+from policysim.sim.plant.markov import recursions
+from policysim.sim.plant.markov.emissions import Emission, as_shares
+from policysim.sim.plant.markov.model import HiddenMarkov
+from policysim.sim.plant.markov.observations import Observations
+
+TOLERANCE = 1e-10  # the gain in log-likelihood, for each day, at which an iteration has converged
+TABLE_ENTRIES = 100_000  # of the models that are worked on together, to stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Each array has a first axis of models."""
+
+    start: Floats
+    transition: Floats
+    emission: Emission
+
+    @classmethod
+    def of(cls, model: HiddenMarkov) -> Self:
+        return cls(model.start[None], model.transition[None], model.emission.picked(None))
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        emission: Any = parts[0].emission
+        arrays = {name: np.concatenate([getattr(part.emission, name) for part in parts]) for name in emission.FITTED}
+        chances = (np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)[:2])
+        return cls(next(chances), next(chances), replace(emission, **arrays))
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def picked(self, index: Array) -> Self:
+        return type(self)(self.start[index], self.transition[index], self.emission.picked(index))
+
+    def model(self, index: int) -> HiddenMarkov:
+        return HiddenMarkov(self.start[index], self.transition[index], self.emission.picked(index))
+
+
+@dataclass(frozen=True)
+class Climbed:
+    """A log-likelihood is that of the model before its last iteration, which cannot have lowered it."""
+
+    models: Batch
+    log_likelihoods: Floats
+    iterations: Ints
+    converged: Array
+
+
+def climb(models: Batch, seen: Observations, iterations: int, tolerance: float = TOLERANCE) -> Climbed:
+    """Each model stops when it has converged. With a tolerance of 0, none does."""
+    count, days = models.start.shape[1], len(seen.symbols)
+    states, work = recursions.states_for(count, days * len(models) * iterations), np.empty(days * (count + 1))
+    logs, used, converged = np.full(len(models), -np.inf), np.zeros(len(models), int), np.zeros(len(models), bool)
+    finished: list[tuple[Ints, Batch]] = []
+    size = max(TABLE_ENTRIES // (count * len(seen.values) + 1), 1)
+    for first in range(0, len(models), size):
+        active = np.arange(first, min(first + size, len(models)))
+        batch = models.picked(active)
+        for _ in range(iterations):
+            found, batch = _iterated(batch, seen, states, work)
+            has_settled = ~(found > logs[active] + tolerance * days) & (tolerance > 0)
+            logs[active] = found
+            used[active] += 1
+            if has_settled.any():
+                converged[active[has_settled]] = True
+                finished.append((active[has_settled], batch.picked(has_settled)))
+                active, batch = active[~has_settled], batch.picked(~has_settled)
+                if not len(active):
+                    break
+        finished.append((active, batch))
+    order = np.concatenate([places for places, _ in finished]).argsort()
+    return Climbed(Batch.joined([batch for _, batch in finished]).picked(order), logs, used, converged)
+
+
+def _iterated(batch: Batch, seen: Observations, states: recursions.States, work: Floats) -> tuple[Floats, Batch]:
+    tables, taken = seen.table(batch.emission)
+    logs, firsts, pairs, weights = recursions.expected_counts(
+        states, seen.symbols, seen.ends, tables, batch.start, batch.transition, work
+    )
+    emission = batch.emission.refitted(seen.values, weights[:, :-1])
+    return logs + taken, Batch(as_shares(firsts, batch.start), as_shares(pairs, batch.transition), emission)
