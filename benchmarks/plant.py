@@ -64,12 +64,13 @@ def baum_welch(family, steps, restarts):
     starts = [random_start(family, chance) for _ in range(restarts)]
     (slow, quick), (theirs, ours) = race(
         lambda: max(peer_of(family, start).fit(column).score(column) for start in starts),
-        lambda: max(markov.improve(start, amounts, ITERATIONS, 0).log_likelihood for start in starts),
+        lambda: markov.improve(starts, amounts, ITERATIONS, 0).log_likelihood,
         repeats=3,
     )
     assert abs(ours / theirs - 1) < 1e-8
     print(
-        f"Baum-Welch, {family}, {steps:,} steps, {restarts} starts: {quick:.3f} s, hmmlearn {slow:.2f} s: {slow / quick:.1f}x"
+        f"Baum-Welch, {family}, {steps:,} steps, {restarts} starts: {quick:.3f} s, hmmlearn {slow:.2f} s: "
+        f"{slow / quick:.1f}x"
     )
 
 
@@ -88,7 +89,8 @@ def against_the_shop(label, changes):
         (quick, slow), _ = race(simulation(shop, "rule"), simulation(plant, policy), repeats=5)
         rates = [RUN["days"] * RUN["replications"] / seconds / 1e6 for seconds in (slow, quick)]
         print(
-            f"{label}, {policy}: {rates[0]:.0f} million days a second; the shop {rates[1]:.0f}, or {slow / quick:.1f} times that"
+            f"{label}, {policy}: {rates[0]:.0f} million days a second; the shop {rates[1]:.0f}, or "
+            f"{slow / quick:.1f} times that"
         )
 
 

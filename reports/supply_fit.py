@@ -62,7 +62,7 @@ def _tiles(fitted: SupplyProposal) -> Tiles:
             number(last.total),
             f"{level} {number(last.total_low)} to {number(last.total_high)}",
         ),
-        Tile(f"A {step} in the long run", number(model.stationary @ model.means), "by the model"),
+        Tile(f"A {step} in the long run", number(model.mean), "by the model"),
     ]
     if len(belief) > 1 and found.current is found.fit:
         tiles.append(
@@ -134,7 +134,7 @@ def _level(fitted: SupplyProposal, unit: str) -> Chart:
         )
         handles: dict[str, Any] = {"Moving mean": axes.plot(mean.index, mean, color=plotting.GREY)[0]}
         ends: pd.Index = found.recent.amounts.index[[0, -1]]
-        long_run = found.current.model.stationary @ found.current.model.means
+        long_run = found.current.model.mean
         (handles["In the scenario"],) = axes.plot(ends, [long_run] * 2, color=plotting.BLUE, linestyle="--")
         _along(axes, fitted, unit)
         legend(figure, handles)

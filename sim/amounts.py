@@ -8,7 +8,7 @@ from policysim.sim.arrays import Array, Ints
 from policysim.sim.errors import DecisionError
 from policysim.sim.lanes import Lanes
 
-UNLIMITED = 1 << 30
+MOST = 1 << 30  # any more counts as this
 
 
 class Wording(NamedTuple):
@@ -35,7 +35,7 @@ def checked_amounts(action: Any, lanes: Lanes, day: int, wording: Wording) -> In
         _refuse(amounts < 0, amounts, lanes, day, wording)
     if amounts.dtype == np.int32:
         return np.ascontiguousarray(amounts)
-    return np.minimum(amounts, np.int64(UNLIMITED)).astype(np.int32)
+    return np.minimum(amounts, np.int64(MOST)).astype(np.int32)
 
 
 def _described(action: Any, amounts: Array) -> str:

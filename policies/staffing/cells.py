@@ -29,7 +29,7 @@ class Cells(NamedTuple):
     centres: Floats  # by (cell, state)
 
     def of(self, beliefs: Floats) -> Ints:
-        return _cells_of(tuple(range(len(self.axes))), beliefs, self.axes, self.grid)
+        return _cells_of(beliefs, tuple(map(tuple, self.axes.T.tolist())), self.grid)
 
 
 def sampled_beliefs(supply: SupplyModel, seed: int) -> Floats:
@@ -107,21 +107,17 @@ def _nearest(points: Floats, centres: Floats) -> Ints:
     return found
 
 
-@njit(cache=True)
-def _cells_of(states: tuple[int, ...], beliefs: Floats, axes: Floats, grid: Ints) -> Ints:
-    found, flat, turns, cells = (
-        np.empty(len(beliefs), np.int32),
-        beliefs.reshape(-1),
-        axes.reshape(-1),
-        grid.reshape(-1),
-    )
-    sizes, count = grid.shape, np.uint64(len(states))
-    for lane in range(np.uint64(len(found))):
-        place = 0
+@njit(cache=True, fastmath={"contract"})
+def _cells_of(beliefs: Floats, axes: tuple[tuple[float, ...], ...], grid: Ints) -> Ints:
+    found, flat, cells = np.empty(len(beliefs), np.int32), beliefs.reshape(-1), grid.reshape(-1)
+    for lane in range(len(found)):  # this vectorises, since the axes are constants to it
+        place = 0.0
         for direction in range(DIRECTIONS):
             along = 0.0
-            for state in range(count):
-                along += flat[lane * count + state] * turns[state * np.uint64(DIRECTIONS) + np.uint64(direction)]
-            place = place * sizes[direction] + min(max(int(along), 0), sizes[direction] - 1)
-        found[lane] = cells[np.uint64(place)]
+            for state in range(len(axes[0])):
+                along += flat[lane * len(axes[0]) + state] * axes[direction][state]
+            place = place * grid.shape[direction] + np.floor(min(max(along, 0.0), grid.shape[direction] - 1.0))
+        found[lane] = np.int32(place)
+    for lane in range(len(found)):
+        found[lane] = cells[np.uint32(found[lane])]
     return found

@@ -40,7 +40,12 @@ def _diagram(regimes: pd.DataFrame, moves: pd.DataFrame, step: str) -> Chart:
         for regime, (place, colour, stay) in enumerate(zip(places, colours(count), stays, strict=True), 1):
             circles.append(axes.add_patch(Circle(place, radius, facecolor=(*colour[:3], 0.3), edgecolor=colour, lw=2)))
             axes.text(
-                *place, f"{regime}\n{percent(stay, 0)}", ha="center", va="center", fontsize=9 if count < 8 else 6.5
+                place[0],
+                place[1],
+                f"{regime}\n{percent(stay, 0)}",
+                ha="center",
+                va="center",
+                fontsize=9 if count < 8 else 6.5,
             )
         for move in drawn.itertuples():
             start, end, bend = places[move.before - 1], places[move.after - 1], 0.14
@@ -51,7 +56,7 @@ def _diagram(regimes: pd.DataFrame, moves: pd.DataFrame, step: str) -> Chart:
             place = start + along * (end - start) + 2 * along * (1 - along) * bend * across
             box = {"facecolor": "white", "linewidth": 0, "pad": 0.6}
             label = percent(move.chance, int(move.chance < 0.095))
-            axes.text(*place, label, ha="center", va="center", fontsize=7, bbox=box)
+            axes.text(place[0], place[1], label, ha="center", va="center", fontsize=7, bbox=box)
         (left, bottom), (right, top) = places.min(axis=0) - 0.32, places.max(axis=0) + 0.32
         axes.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
         axes.axis("off")

@@ -47,7 +47,8 @@ def scores(fitted: SupplyProposal) -> list[Block]:
         rows.append([name, number(row.log_score, 3), f"{lead} ({low} to {high})" * (name != HIDDEN), number(row.error)])
     headings = ["Forecast", "Log score", f"Hidden model's lead ({100 * CONFIDENCE:.0f}% interval)", "Typical error"]
     note = (
-        f"Each was fitted to the {found.log.step}s before {found.log.label(found.holdout.first)}, and forecast each later "
+        f"Each was fitted to the {found.log.step}s before {found.log.label(found.holdout.first)}, and forecast "
+        f"each later "
         "one from those before it. A higher log score is better, and decides. The error is the root mean square."
     )
     return [Table(headings, rows, "lrrr", int(fitted.scores.log_score.argmax())), Text(note, "note")]

@@ -45,7 +45,8 @@ def likely_mistakes(model: PlantModel, told: PlantModel) -> list[str]:
         )
     if diverting < per_tonne:
         found.append(
-            f"Diverting a tonne costs {number(diverting)}, and processing it {number(per_tonne)}, so the cheapest plant "
+            f"Diverting a tonne costs {number(diverting)}, and processing it {number(per_tonne)}, so the "
+            f"cheapest plant "
             "processes little or nothing. Count lost revenue in plant.diversion_cost, or require a diverted_share."
         )
     if _never_mixes(supply):

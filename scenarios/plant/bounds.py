@@ -42,14 +42,18 @@ def _of_the_forecast(saving: Interval, cost: float, run: RunSettings) -> str:
     against = "the best roster that goes by the yard alone"
     outcome = verdict(saving, run.indifference * cost)
     if outcome == "equivalent":
-        return f"The forecast is worth next to nothing: it changes the cost of {against} by under {stated(100 * run.indifference)}%."
+        return (
+            f"The forecast is worth next to nothing: it changes the cost of {against} by under "
+            f"{stated(100 * run.indifference)}%."
+        )
     if outcome == "undecided":
         return f"These runs cannot tell whether the forecast pays, against {against}."
     daily = saving if saving.mean > 0 else Interval(-saving.mean, -saving.high, -saving.low)
     amount, span = money_range(*daily, run.currency)
     return (
         f"{'The forecast is worth' if saving.mean > 0 else 'Acting on this forecast loses'} {amount} a day "
-        f"({stated(100 * run.confidence)}% interval {span}), or {money(daily.mean * run.days_per_year, run.currency)} a "
+        f"({stated(100 * run.confidence)}% interval {span}), or "
+        f"{money(daily.mean * run.days_per_year, run.currency)} a "
         f"year: {percent(daily.mean / cost)} of the cost of {against}."
     )
 

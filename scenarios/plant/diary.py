@@ -22,7 +22,7 @@ def diary(contender: Contender, replications: range, days: int) -> dict[str, Arr
         assert isinstance(stage, PlantStage)
         state = stage.state
         for _ in range(days):
-            entry = {"forecast": update.belief @ ahead, "opening": state.yard.copy()}
+            entry: dict[str, Array] = {"forecast": update.belief @ ahead, "opening": state.yard.copy()}
             measured = world.measure(0, 1)
             entry |= {name: measured[f"{name}_tonnes_per_day"][:, 0] for name in ("intake", "processed", "diverted")}
             entry |= {"yard": state.yard.copy(), "shifts": state.roster[0], "booked": state.roster[-1]}

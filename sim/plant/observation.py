@@ -16,14 +16,13 @@ class Filter:
     """Each lane's belief about today's state, from the levels up to today and none later."""
 
     def __init__(self, supply: SupplyModel, lanes: int) -> None:
-        self._states, self._transition = tuple(range(len(supply.start))), supply.transition
+        self._zeros, self._transition = (0.0,) * len(supply.start), supply.transition
         self._table = np.vstack([supply.emission.T, np.ones(len(supply.start))]).copy("C")
         self.belief = np.tile(supply.start, (lanes, 1))
-        self._spare, self._day = np.empty_like(self.belief), 0
+        self._day = 0
 
     def observe(self, levels: Ints) -> Floats:
-        update_lanes(self._states, self.belief, self._transition, self._table, levels, self._spare)
-        self.belief, self._spare = self._spare, self.belief
+        update_lanes(self._zeros, self.belief, self._transition, self._table, levels)
         return self.belief
 
     def __call__(self, state: PlantState) -> Floats:

@@ -26,6 +26,8 @@ class HiddenSupply:
             streams.open(name, lanes) for name in ("regime", "level", "tonnes")
         )
         self._sampler = TableSampler([*supply.transition, *supply.emission, supply.start])
+        self.regime: Ints
+        self._spare: Ints
         self.regime, self._spare, self._level = (np.zeros(lanes.size, np.int32) for _ in range(3))
         self._sampler.draw(self._regimes, day, self._spare, 2 * self._states, self.regime)
 

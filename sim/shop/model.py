@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from policysim.sim.amounts import UNLIMITED
+from policysim.sim.amounts import MOST
 from policysim.sim.arrays import Ints
 from policysim.sim.clock import DAYS_IN_YEAR, EVENING_HOUR
 from policysim.sim.shop.calendar import Calendar
 from policysim.sim.shop.demand import Demand
 from policysim.sim.shop.parameters import ShopParameters
 
+UNLIMITED = MOST  # as a capacity
 BLOCK_LANES = 20_480  # enough to spread SimPy's cost per event, and few enough to stay in the processor's cache
 BLOCK_BYTES = 64_000_000
 

@@ -43,9 +43,15 @@ def fit(
 
 
 def improve(
-    start: HiddenMarkov, amounts: Amounts, iterations: int = MAX_ITERATIONS, tolerance: float = TOLERANCE
+    start: HiddenMarkov | Sequence[HiddenMarkov],
+    amounts: Amounts,
+    iterations: int = MAX_ITERATIONS,
+    tolerance: float = TOLERANCE,
 ) -> Fit:
-    """Baum-Welch from this model alone. With a tolerance of 0, it makes every iteration."""
+    """Baum-Welch from this model alone, or the best from these. With a tolerance of 0, it makes every iteration."""
     if iterations < 1:
         raise InputError(f"iterations must be at least 1, not {iterations}.")
-    return estimation.improved(start, amounts, iterations, tolerance)
+    starts = [start] if isinstance(start, HiddenMarkov) else start
+    if len({(len(each.start), type(each.emission), *getattr(each.emission, "cuts", ())) for each in starts}) != 1:
+        raise InputError("give starts with the same number of states, and the same kind of emission and levels.")
+    return estimation.improved(starts, amounts, iterations, tolerance)

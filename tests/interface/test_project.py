@@ -5,9 +5,11 @@ from pathlib import Path
 import pytest
 
 import policysim
+from policysim.scenarios.plant.fitting.keys import SupplyFit
 from policysim.scenarios.schema import RunSettings
 from policysim.scenarios.stages import STAGES
 from policysim.sim.metrics import COST, COST_TAIL
+from policysim.sim.plant.parameters import Plant, Supply
 from policysim.sim.season import parameters as season
 from policysim.sim.shop.calendar_keys import Promotion
 from policysim.sim.shop.demand_keys import HistoryDemand
@@ -27,6 +29,7 @@ WAREHOUSE_TABLES = (
     SlottingFile,
 )
 SEASON_TABLES = (season.SeasonParameters, season.Prior, season.CatalogueFile, season.SalesHistory, season.Assumed)
+PLANT_TABLES = (Supply, Plant, SupplyFit)
 ROOT = Path(__file__).parents[2]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 
@@ -45,7 +48,16 @@ def test_the_manual_names_every_key_controller_and_metric():
     manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
     names = {
         key
-        for table in (RunSettings, ShopParameters, HistoryDemand, Assumed, Promotion, *WAREHOUSE_TABLES, *SEASON_TABLES)
+        for table in (
+            RunSettings,
+            ShopParameters,
+            HistoryDemand,
+            Assumed,
+            Promotion,
+            *WAREHOUSE_TABLES,
+            *SEASON_TABLES,
+            *PLANT_TABLES,
+        )
         for key in table.model_fields
     }
     for stage in STAGES.values():
@@ -66,6 +78,9 @@ def test_the_manual_names_every_key_controller_and_metric():
         "robot-controllers.md",
         "season.md",
         "assortment.md",
+        "plant.md",
+        "staffing.md",
+        "supply.md",
     ],
 )
 def test_the_manuals_examples_run(page, here):

@@ -153,7 +153,8 @@ def _by_number(numbers: pd.Series, amounts: pd.Series, source: SupplyFit, step: 
     if numbers.duplicated().any():
         if not (numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing):
             raise InputError(
-                f"the numbers in column {numbers.name!r} repeat out of order. Give dates, or choose one series with `where`."
+                f"the numbers in column {numbers.name!r} repeat out of order. Give dates, or choose one series "
+                f"with `where`."
             )
         notes.append(f"Rows with the same {step} were added up.")
     if amounts.isna().any():

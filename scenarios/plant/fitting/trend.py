@@ -7,8 +7,8 @@ from scipy.special import stdtr
 
 from policysim.sim.arrays import Floats
 
-BLOCKS, LEAST_BLOCK = 10, 6  # a regime that lasts much less than a block hardly links one block's mean to the next
-CLEAR, ABSENT = 0.01, 0.15  # p-values
+BLOCKS, LEAST_BLOCK = 30, 3
+CLEAR, ABSENT = 0.005, 0.15  # p-values
 NOTICEABLE = 0.1  # of the mean, from the first block to the last
 LEAST_STEADY_DAYS = 60
 
@@ -24,7 +24,7 @@ class Trend:
 def trend_in(amounts: Floats) -> Trend | None:
     known = np.flatnonzero(~np.isnan(amounts))
     values = amounts[known]
-    if len(values) < BLOCKS * LEAST_BLOCK or not _slopes(values, CLEAR):
+    if len(values) < LEAST_STEADY_DAYS // 2 or not _slopes(values, CLEAR):
         return None
     days, least = len(values), max(LEAST_STEADY_DAYS, len(values) // 10)
     while days > least and _slopes(values[-days:], ABSENT):
@@ -36,11 +36,14 @@ def trend_in(amounts: Floats) -> Trend | None:
 
 
 def _slopes(values: Floats, level: float) -> bool:
-    """Student's test of a straight line through the means of the blocks."""
-    means = np.array([block.mean() for block in np.array_split(values, BLOCKS)])
-    times = np.arange(BLOCKS) - (BLOCKS - 1) / 2
-    slope = times @ means / (times @ times)
-    if abs(slope) * (BLOCKS - 1) <= NOTICEABLE * values.mean():
-        return False
-    error = np.sqrt(np.sum((means - means.mean() - slope * times) ** 2) / (BLOCKS - 2) / (times @ times))
-    return bool(2 * stdtr(BLOCKS - 2, -abs(slope) / max(error, 1e-300)) < level)
+    """Student's test of a straight line through the means of blocks. Neighbours that are alike count for less."""
+    blocks = min(BLOCKS, len(values) // LEAST_BLOCK)
+    means = np.array([block.mean() for block in np.array_split(values, blocks)])
+    times = (np.arange(blocks) - (blocks - 1) / 2) / blocks
+    rise = times @ means / (times @ times)
+    residuals = means - means.mean() - rise * times
+    squares = max(residuals @ residuals, 1e-300)
+    likeness = np.clip(residuals[1:] @ residuals[:-1] / squares + 3 / blocks, 0, 0.9)  # a fitted line hides that much
+    freedom = max(blocks * (1 - likeness) / (1 + likeness) - 2, 2)
+    error = np.sqrt(squares / freedom / (times @ times))
+    return bool(abs(rise) > NOTICEABLE * values.mean() and 2 * stdtr(freedom, -abs(rise) / error) < level)

@@ -23,14 +23,17 @@ def verdict(found: Analysis) -> list[str]:
     trend, log = found.trend, found.log
     sentences = [
         f"The log has a trend: it {'rises' if trend.late > trend.early else 'falls'} from {number(trend.early)} a "
-        f"{log.step} in its first fifth to {number(trend.late)} in its last. Regimes fitted to all of it may only be eras.",
+        f"{log.step} in its first fifth to {number(trend.late)} in its last. Regimes fitted to all of it may "
+        f"only be eras.",
         _worth(found),
     ]
     if found.recent is not log:
         state = "which show no trend" if trend.has_levelled else "though the trend goes on in them"
         sentences.append(
-            f"The forecast and the scenario come from a second fit, with {counted(found.current.states, 'regime')}, to the "
-            f"{counted(len(found.recent.amounts), log.step)} since {found.recent.label(0)}, {state}. To see that fit in "
+            f"The forecast and the scenario come from a second fit, with "
+            f"{counted(found.current.states, 'regime')}, to the "
+            f"{counted(len(found.recent.amounts), log.step)} since {found.recent.label(0)}, {state}. To see "
+            f"that fit in "
             "full, set `since`."
         )
     if log.newcomers:
@@ -45,7 +48,10 @@ def _worth(found: Analysis) -> str:
     if found.fit.states == 1 and not found.options.states:
         return f"The hidden model adds nothing: by BIC, independent {step}s explain this log as well as regimes do."
     if holdout is None:
-        return f"With fewer than {MIN_DAYS} {step}s, none could be held out, so the hidden model has not been shown to add anything."
+        return (
+            f"With fewer than {MIN_DAYS} {step}s, none could be held out, so the hidden model has not been shown to "
+            f"add anything."
+        )
     scores, days = holdout.scores.drop(HIDDEN), counted(holdout.days, f"held-out {step}")
     beaten, level = (
         joined([f'"{name}"' for name in scores.index[which]]) for which in (scores.low > 0, scores.low <= 0)
@@ -56,7 +62,10 @@ def _worth(found: Analysis) -> str:
         )
         return f"The hidden model helps: on {days}, it forecasts clearly better than {beaten}." + tied * bool(level)
     if holdout.verdict == "unclear":
-        return f"The hidden model may help: on {days} it clearly beats {beaten}, but its difference from {level} is within chance."
+        return (
+            f"The hidden model may help: on {days} it clearly beats {beaten}, but its difference from {level} is "
+            f"within chance."
+        )
     best = scores.lead.idxmin() if scores.lead.min() <= 0 else INDEPENDENT
     how = "within chance of it" if scores.lead[best] > 0 else "better" if scores.high[best] < 0 else "at least as good"
     return f'The hidden model adds nothing that {days} can show: the forecast from "{best}" is {how}.'
@@ -88,12 +97,15 @@ def _of_the_log(found: Analysis) -> Iterator[str]:
     log, amounts = found.log, found.log.amounts
     unit = next((word for word in re.findall("[a-z]+", found.options.amount.lower()) if word in OTHER_UNITS), None)
     if unit and found.options.scale == 1:
-        yield f"The amounts seem to be in {unit}, and the scenario reads them as tonnes. Set `scale` to {OTHER_UNITS[unit]:g}."
+        yield (
+            f"The amounts seem to be in {unit}, and the scenario reads them as tonnes. Set `scale` to "
+            f"{OTHER_UNITS[unit]:g}."
+        )
     positive = amounts[amounts > 0]
     huge = np.flatnonzero(amounts > OUTLIER * positive.quantile(0.98, "lower"))
     if len(huge):
         yield (
-            f"Far more than usual came on {listed(log.step, [log.label(at) for at in huge])}, up to "
+            f"Far more than usual came on {listed(log.step, [log.label(at) for at in huge.tolist()])}, up to "
             f"{number(amounts.max())}. If that is a slip, correct it: the fit takes it as true."
         )
     edges = np.flatnonzero(np.diff(np.concatenate([[0], amounts == 0, [0]]))).reshape(-1, 2)
@@ -107,7 +119,8 @@ def _of_the_log(found: Analysis) -> Iterator[str]:
     if found.holdout and found.holdout.weekdays_matter:
         means = amounts.groupby(amounts.index.day_of_week).mean()
         yield (
-            f"The weekdays differ, from {number(means.min())} on {WEEKDAYS[means.idxmin()]} to {number(means.max())} on "
+            f"The weekdays differ, from {number(means.min())} on {WEEKDAYS[means.idxmin()]} to "
+            f"{number(means.max())} on "
             f"{WEEKDAYS[means.idxmax()]}. The model has no weekdays, so the forecast and the plant ignore that."
         )
 
@@ -122,13 +135,23 @@ def _of_the_fit(found: Analysis) -> Iterator[str]:
     visits = beliefs.sum(axis=0) * (1 - fit.model.transition.diagonal()) + beliefs[-1]
     if fit.states > 1 and len(rare := np.flatnonzero(visits < FEW_VISITS) + 1):
         yield (
-            f"The log enters {listed('regime', rare.tolist())} fewer than {FEW_VISITS} times, so how often that comes and "
+            f"The log enters {listed('regime', rare.tolist())} fewer than {FEW_VISITS} times, so how often "
+            f"that comes and "
             "how long it lasts are guesses."
         )
     if fit.states > 1 and (fit.model.transition.diagonal() <= fit.model.stationary + 0.05).all():
-        yield f"No regime lasts longer than chance would have it. They describe the spread of a {step}'s amount, not spells."
+        yield (
+            f"No regime lasts longer than chance would have it. They describe the spread of a {step}'s amount, "
+            f"not spells."
+        )
     if isinstance(emission, Gaussian) and (emission.means < 1.5 * emission.deviations).any():
-        yield "A Gaussian regime reaches well below 0, where the forecast and the plant count 0. Levels suit such a log better."
-    long_run, mean = found.current.model.stationary @ found.current.model.means, found.recent.amounts.mean()
+        yield (
+            "A Gaussian regime reaches well below 0, where the forecast and the plant count 0. Levels suit such a "
+            "log better."
+        )
+    long_run, mean = found.current.model.mean, found.recent.amounts.mean()
     if abs(long_run - mean) > 0.05 * mean:
-        yield f"In the long run the model brings {number(long_run)} a {step}, but the days that it was fitted to brought {number(mean)}."
+        yield (
+            f"In the long run the model brings {number(long_run)} a {step}, but the days that it was fitted to "
+            f"brought {number(mean)}."
+        )

@@ -1,5 +1,6 @@
 """Baum and Welch's algorithm, for many models of the same sequences at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -24,8 +25,8 @@ class Batch:
     emission: Emission
 
     @classmethod
-    def of(cls, model: HiddenMarkov) -> Self:
-        return cls(model.start[None], model.transition[None], model.emission.picked(None))
+    def of(cls, models: Sequence[HiddenMarkov]) -> Self:
+        return cls.joined([cls(each.start[None], each.transition[None], each.emission.picked(None)) for each in models])
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -57,7 +58,6 @@ class Climbed:
 def climb(models: Batch, seen: Observations, iterations: int, tolerance: float = TOLERANCE) -> Climbed:
     """Each model stops when it has converged. With a tolerance of 0, none does."""
     count, days = models.start.shape[1], len(seen.symbols)
-    states, work = recursions.states_for(count, days * len(models) * iterations), np.empty(days * (count + 1))
     logs, used, converged = np.full(len(models), -np.inf), np.zeros(len(models), int), np.zeros(len(models), bool)
     finished: list[tuple[Ints, Batch]] = []
     size = max(TABLE_ENTRIES // (count * len(seen.values) + 1), 1)
@@ -65,7 +65,7 @@ def climb(models: Batch, seen: Observations, iterations: int, tolerance: float =
         active = np.arange(first, min(first + size, len(models)))
         batch = models.picked(active)
         for _ in range(iterations):
-            found, batch = _iterated(batch, seen, states, work)
+            found, batch = _iterated(batch, seen)
             has_settled = ~(found > logs[active] + tolerance * days) & (tolerance > 0)
             logs[active] = found
             used[active] += 1
@@ -80,10 +80,17 @@ def climb(models: Batch, seen: Observations, iterations: int, tolerance: float =
     return Climbed(Batch.joined([batch for _, batch in finished]).picked(order), logs, used, converged)
 
 
-def _iterated(batch: Batch, seen: Observations, states: recursions.States, work: Floats) -> tuple[Floats, Batch]:
-    tables, taken = seen.table(batch.emission)
-    logs, firsts, pairs, weights = recursions.expected_counts(
-        states, seen.symbols, seen.ends, tables, batch.start, batch.transition, work
-    )
+def _iterated(batch: Batch, seen: Observations) -> tuple[Floats, Batch]:
+    (tables, taken), (size, count) = seen.table(batch.emission), batch.start.shape
+    models = tables, batch.start, batch.transition.swapaxes(1, 2).copy(), batch.transition
+    spare, days = seen.values.spare, len(seen.symbols)
+    logs, work = np.empty(size), (spare("beliefs", days * count), spare("chances", days))
+    counts = np.zeros((size, count)), np.zeros((size, count, count)), spare("weights", *tables.shape)
+    counts[2].fill(0)
+    flat = (tuple(each.reshape(size, -1) for each in arrays) for arrays in (models, counts))
+    recursions.expected_counts((0.0,) * count, seen.symbols, seen.ends, next(flat), work, next(flat), logs)
+    firsts, pairs, weights = counts
     emission = batch.emission.refitted(seen.values, weights[:, :-1])
-    return logs + taken, Batch(as_shares(firsts, batch.start), as_shares(pairs, batch.transition), emission)
+    return logs + taken, Batch(
+        as_shares(firsts, batch.start), as_shares(pairs * batch.transition, batch.transition), emission
+    )

@@ -5,26 +5,39 @@ fitted together.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import gammaln, ndtr, ndtri, pdtr, xlogy
+from numba import njit
+from scipy.special import ndtr, ndtri, pdtr
 
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.plant.markov.levels import Scale
+from policysim.sim.plant.markov.values import Values
 from policysim.sim.streams import Stream, TableSampler
 
 FINE_LEVELS = 48
+TABULATED = 2000  # the highest Poisson mean that is drawn from a table
 TAIL = 4.5  # standard deviations
 NEGLIGIBLE = 1e-100  # a chance below this becomes 0, since arithmetic on far smaller numbers is very slow
 
 
 def as_shares(counts: Floats, otherwise: Floats) -> Floats:
     """Along the last axis. A row that counted nothing is left as it was."""
-    totals = counts.sum(axis=-1, keepdims=True)
-    shares = np.divide(counts, totals, out=otherwise.copy(), where=totals > NEGLIGIBLE)
-    shares[shares < NEGLIGIBLE] = 0
+    shares = otherwise.copy()
+    _fill_shares(counts.ravel(), shares.reshape(-1, shares.shape[-1]))
     return shares
+
+
+@njit(cache=True)
+def _fill_shares(counts: Floats, shares: Floats) -> None:
+    width = shares.shape[1]
+    for row in range(len(shares)):
+        total = counts[row * width : (row + 1) * width].sum()
+        for column in range(width * (total > NEGLIGIBLE)):
+            share = counts[row * width + column] / total
+            shares[row, column] = share if share > NEGLIGIBLE else 0.0
 
 
 @dataclass(frozen=True)
@@ -49,11 +62,13 @@ class Levels:
         """The observations that can be told apart, and which of them each amount is."""
         return self.scale.means, np.searchsorted(self.cuts, amounts)
 
-    def likelihoods(self, values: Floats) -> tuple[Floats, Floats | None]:
-        """By (value, state), and the logarithm of any factor that was taken out of each row."""
-        return self.chances.swapaxes(-1, -2), None
+    def likelihoods(self, values: Values) -> tuple[Floats, Floats | None]:
+        """By (value, state), with a last row of ones; and the logarithm of any factor taken out of each value's row."""
+        table = np.ones((*self.chances.shape[:-2], len(values) + 1, self.chances.shape[-2]))
+        table[..., :-1, :] = self.chances.swapaxes(-1, -2)
+        return table, None
 
-    def refitted(self, values: Floats, weights: Floats) -> Self:
+    def refitted(self, values: Values, weights: Floats) -> Self:
         return replace(self, chances=as_shares(weights.swapaxes(-1, -2), self.chances))
 
     def picked(self, index: Array | int | None) -> Self:
@@ -62,8 +77,12 @@ class Levels:
 
     def draw(self, states: Ints, stream: Stream) -> Floats:
         levels = np.empty(len(states), np.int32)
-        TableSampler(list(self.chances)).draw(stream, 0, states, 0, levels)
-        return self.scale.amounts(levels, stream.uniform(1)) if self.scale.has_ranges else self.scale.means[levels]
+        self._sampler.draw(stream, 0, states, 0, levels)
+        return self.scale.amounts(levels, stream.uniform(1)) if self.scale.has_ranges else self.scale.means.take(levels)
+
+    @cached_property
+    def _sampler(self) -> TableSampler:
+        return TableSampler(list(self.chances))
 
     def as_levels(self) -> "Levels":
         return self
@@ -73,18 +92,12 @@ class Levels:
         return self.chances.cumsum(axis=1)[:, np.searchsorted(self.cuts, cuts)]
 
 
-def _scaled(logs: Floats) -> tuple[Floats, Floats]:
-    """So that an amount far from every state does not underflow in all of them."""
-    top = logs[..., 0].copy()
-    for state in range(1, logs.shape[-1]):  # far quicker than a maximum along so short an axis
-        np.maximum(top, logs[..., state], out=top)
-    logs -= top[..., None]
-    return np.exp(np.maximum(logs, -400, out=logs), out=logs), top
-
-
-def _weighted_means(values: Floats, weights: Floats, otherwise: Floats) -> Floats:
-    totals = np.ones(len(values)) @ weights
-    return np.divide(values @ weights, totals, out=otherwise.copy(), where=totals > NEGLIGIBLE)
+def _moments(values: Values, weights: Floats, means: Floats, deviations: Floats) -> tuple[Floats, Floats]:
+    """The weighted means and variances. A state without any weight keeps those given."""
+    totals, sums, squares = (values.powers @ weights).swapaxes(0, -2)
+    has_weight, totals = totals > NEGLIGIBLE, np.maximum(totals, NEGLIGIBLE)
+    variances = squares / totals - (sums / totals) ** 2
+    return np.where(has_weight, sums / totals + values.centre, means), np.where(has_weight, variances, deviations**2)
 
 
 @dataclass(frozen=True)
@@ -95,18 +108,26 @@ class Poisson:
     def encode(self, amounts: Floats) -> tuple[Floats, Ints]:
         return np.unique(amounts, return_inverse=True)
 
-    def likelihoods(self, values: Floats) -> tuple[Floats, Floats | None]:
-        counts, means = values[:, None], np.maximum(self.means[..., None, :], 1e-300)
-        return _scaled(xlogy(counts, means) - means - gammaln(counts + 1))
+    def likelihoods(self, values: Values) -> tuple[Floats, Floats | None]:
+        means = np.maximum(self.means[..., None], 1e-300)
+        table, taken = values.scaled(values.amounts * np.log(means) - means)
+        return table, taken - values.log_factorials
 
-    def refitted(self, values: Floats, weights: Floats) -> Self:
-        return replace(self, means=_weighted_means(values, weights, self.means))
+    def refitted(self, values: Values, weights: Floats) -> Self:
+        return replace(self, means=_moments(values, weights, self.means, self.means)[0].clip(0))
 
     def picked(self, index: Array | int | None) -> Self:
         return replace(self, means=self.means[index])
 
     def draw(self, states: Ints, stream: Stream) -> Floats:
-        return stream.poisson(0, self.means[states]).astype(float)
+        if self.means.max() > TABULATED:
+            return stream.poisson(0, self.means[states]).astype(float)
+        return self._each_count.draw(states, stream)
+
+    @cached_property
+    def _each_count(self) -> Levels:
+        counts = np.arange(self.means.max() + 9 * np.sqrt(self.means.max()) + 30)
+        return _between(self.below(counts[:-1]), counts, counts)
 
     def as_levels(self) -> Levels:
         """Each count, or runs of them where there are too many."""
@@ -131,20 +152,18 @@ class Gaussian:
         # Where few amounts repeat, it is quicker to read them in their own order.
         return (distinct, which) if 2 * len(distinct) < len(amounts) else (amounts, np.arange(len(amounts)))
 
-    def likelihoods(self, values: Floats) -> tuple[Floats, Floats | None]:
-        logs = values - self.means[..., None]  # by (state, value), which vectorises
+    def likelihoods(self, values: Values) -> tuple[Floats, Floats | None]:
+        logs = np.subtract(
+            values.amounts, self.means[..., None], out=values.spare("logs", *self.means.shape, len(values))
+        )
         logs *= logs
         logs *= -0.5 / self.deviations[..., None] ** 2
         logs -= np.log(np.sqrt(2 * np.pi) * self.deviations)[..., None]
-        return _scaled(logs.swapaxes(-1, -2))
+        return values.scaled(logs)
 
-    def refitted(self, values: Floats, weights: Floats) -> Self:
-        centre = values.mean()  # so that large amounts keep their variance's digits
-        centred, before = values - centre, self.means - centre
-        means = _weighted_means(centred, weights, before)
-        squares = _weighted_means(centred**2, weights, self.deviations**2 + before**2)
-        deviations = np.sqrt(np.maximum(squares - means**2, self.least_deviation**2))
-        return replace(self, means=means + centre, deviations=deviations)
+    def refitted(self, values: Values, weights: Floats) -> Self:
+        means, variances = _moments(values, weights, self.means, self.deviations)
+        return replace(self, means=means, deviations=np.sqrt(np.maximum(variances, self.least_deviation**2)))
 
     def picked(self, index: Array | int | None) -> Self:
         return replace(self, means=self.means[index], deviations=self.deviations[index])

@@ -1,6 +1,7 @@
 """The likeliest model: many starts are screened, and the best few are climbed to the top."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,14 +50,16 @@ def _parameters(states: int, emission: Emission) -> int:
     return states**2 - 1 + states * emission.size
 
 
-def improved(model: HiddenMarkov, amounts: Amounts, iterations: int, tolerance: float = TOLERANCE) -> Fit:
-    """From this one start, with its states left in their order."""
-    seen = Observations.of(amounts, model.emission)
-    found = climb(Batch.of(model), seen, iterations, tolerance)
-    model = found.models.model(0)
-    return Fit(
-        model, model.forward(seen)[0], bool(found.converged[0]), int(found.iterations[0]), int(seen.counts.sum())
-    )
+def improved(starts: Sequence[HiddenMarkov], amounts: Amounts, iterations: int, tolerance: float = TOLERANCE) -> Fit:
+    """The best from these starts alone, with its states left in their order."""
+    seen = Observations.of(amounts, starts[0].emission)
+    found = climb(Batch.of(starts), seen, iterations, tolerance)
+    fits = (_fit(found.models.model(at), seen, found.converged[at], found.iterations[at]) for at in range(len(starts)))
+    return max(fits, key=lambda fit: fit.log_likelihood)
+
+
+def _fit(model: HiddenMarkov, seen: Observations, converged: bool, iterations: int) -> Fit:
+    return Fit(model, model.forward(seen)[0], bool(converged), int(iterations), int(seen.counts.sum()))
 
 
 def likeliest(
@@ -91,7 +94,7 @@ def likeliest(
         going_on = (leads == 0) | ((leads > SAME_TOP) & (reach > reach[winner]))
         models, before = found.models.picked(going_on), found.log_likelihoods[going_on]
     model = _without_dead_ends(found.models.model(winner), seen).in_order()
-    return Fit(model, model.forward(seen)[0], bool(found.converged[winner]), spent, int(seen.counts.sum()))
+    return _fit(model, seen, found.converged[winner], spent)
 
 
 def candidates(

@@ -1,6 +1,7 @@
 """A day's amount as one of a few levels, each a single figure or a range."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -10,7 +11,7 @@ from policysim.sim.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Scale:
-    """Within its range, a level's amount is even below its mean and even above it, in the shares that give that mean."""
+    """In its range, a level's amount is even below its mean and even above it, in the shares that give that mean."""
 
     means: Floats
     lows: Floats
@@ -20,7 +21,7 @@ class Scale:
     def of_points(cls, amounts: Floats) -> "Scale":
         return cls(amounts, amounts, amounts)
 
-    @property
+    @cached_property
     def has_ranges(self) -> bool:
         return bool((self.highs > self.lows).any())
 

@@ -1,6 +1,7 @@
 """A hidden Markov model, and what can be inferred with it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -52,6 +53,15 @@ class HiddenMarkov:
     def means(self) -> Floats:
         return self.emission.means
 
+    @cached_property
+    def _sampler(self) -> TableSampler:
+        return TableSampler([*self.transition, self.start])
+
+    @property
+    def mean(self) -> float:
+        """In the long run."""
+        return float(self.stationary @ self.means)
+
     def in_order(self) -> Self:
         """With the states by rising mean."""
         order = np.argsort(self.emission.means, kind="stable")
@@ -70,15 +80,9 @@ class HiddenMarkov:
 
     def smoothed(self, seen: Observations) -> Floats:
         _, table, beliefs, chances = self.forward(seen)
-        recursions.backward(
-            recursions.states_for(len(self.start), len(seen.symbols)),
-            seen.symbols,
-            seen.ends,
-            table,
-            self.transition,
-            beliefs,
-            chances,
-        )
+        arrays = (each.ravel() for each in (table, self.transition, beliefs, chances))
+        counts = (np.zeros(each.size) for each in (self.start, self.transition, table))
+        recursions.backward((0.0,) * len(self.start), seen.symbols, seen.ends, *arrays, *counts)
         return beliefs
 
     def viterbi(self, amounts: Amounts) -> Ints:
@@ -91,7 +95,7 @@ class HiddenMarkov:
     def sample(self, days: int, sequences: int = 1, seed: int = 0) -> tuple[Floats, Ints]:
         """Amounts and states, shaped (sequence, day). More days or sequences leave the earlier ones as they were."""
         lanes, streams = Lanes(np.arange(sequences), np.zeros(1, np.int64)), Streams(seed)
-        states = TableSampler([*self.transition, self.start]).walk(streams.open("regime", lanes), len(self.start), days)
+        states = self._sampler.walk(streams.open("regime", lanes), len(self.start), days)
         amounts = self.emission.draw(states.reshape(-1), streams.open("amount", lanes).by_item(np.arange(days)))
         return amounts.reshape(states.shape), states
 
@@ -117,14 +121,6 @@ class HiddenMarkov:
         """The log-likelihood, the table of likelihoods, the filtered beliefs and each day's chance."""
         table, taken = seen.table(self.emission)
         beliefs, chances = np.empty((len(seen.symbols), len(self.start))), np.empty(len(seen.symbols))
-        found = recursions.forward(
-            recursions.states_for(len(self.start), len(seen.symbols)),
-            seen.symbols,
-            seen.ends,
-            table,
-            self.start,
-            self.transition,
-            beliefs,
-            chances,
-        )
+        arrays = (each.ravel() for each in (table, self.start, self.transition.T, beliefs, chances))
+        found = recursions.forward((0.0,) * len(self.start), seen.symbols, seen.ends, *arrays)
         return float(found + taken), table, beliefs, chances

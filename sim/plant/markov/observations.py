@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from policysim.sim.arrays import Floats, Ints
 from policysim.sim.errors import InputError
 from policysim.sim.plant.markov.emissions import Emission, Poisson
+from policysim.sim.plant.markov.values import Values
 
 Amounts = ArrayLike | Sequence[ArrayLike]  # one sequence, or a list of them; NaN is a missing day
 
@@ -26,7 +27,7 @@ def as_sequences(amounts: Amounts) -> list[Floats]:
 
 @dataclass(frozen=True)
 class Observations:
-    values: Floats  # those that the emission can tell apart
+    values: Values
     symbols: Ints  # by day, the position of its value; one beyond them if it is missing
     ends: Ints  # of each sequence
 
@@ -40,7 +41,7 @@ class Observations:
             raise InputError(f"Poisson emissions need whole counts, not {values[wrong][0]:g}. Use levels or gaussian.")
         symbols = np.full(len(joined), len(values), np.int32)
         symbols[is_known] = which
-        return cls(values, symbols, np.cumsum([len(each) for each in sequences]))
+        return cls(Values(values), symbols, np.cumsum([len(each) for each in sequences]))
 
     def stretches(self, days: int, count: int) -> Self:
         """So many days at most, in evenly spaced stretches, with only the values that occur in them."""
@@ -52,7 +53,7 @@ class Observations:
         if len(self.values) < days:
             return type(self)(self.values, self.symbols[kept], ends[ends > 0])
         used, symbols = np.unique(np.append(self.symbols[kept], len(self.values)), return_inverse=True)
-        return type(self)(self.values[used[:-1]], symbols[:-1].astype(np.int32), ends[ends > 0])
+        return type(self)(Values(self.values.amounts[used[:-1]]), symbols[:-1].astype(np.int32), ends[ends > 0])
 
     @cached_property
     def counts(self) -> Floats:
@@ -60,9 +61,5 @@ class Observations:
 
     def table(self, emission: Emission) -> tuple[Floats, Floats | float]:
         """The likelihoods with a last row for missing days, and what their scaling took off the log-likelihood."""
-        rows, taken = emission.likelihoods(self.values)
-        table = np.empty((*rows.shape[:-2], rows.shape[-2] + 1, rows.shape[-1]))
-        for state in range(rows.shape[-1]):
-            table[..., :-1, state] = rows[..., state]
-        table[..., -1, :] = 1
+        table, taken = emission.likelihoods(self.values)
         return table, 0.0 if taken is None else taken @ self.counts

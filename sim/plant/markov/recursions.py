@@ -1,141 +1,156 @@
 """The forward, backward and Viterbi recursions, scaled so that no length of sequence underflows.
 
 An observation is a symbol: a row of `table`, which holds its likelihood in each state. The last row is all ones, for a
-day that is missing. `states` has an entry per state. As a tuple, its length is known to the compiler, which then unrolls
-the loops over states, for three times the speed.
+day that is missing. `zeros` is a tuple with an entry per state. The compiler knows its length, so it unrolls the loops
+over states and keeps a belief in registers, for three times the speed.
 """
 
 import math
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
+from numba.cpython.unsafe.tuple import tuple_setitem
 
 from policysim.sim.arrays import Array, Floats, Ints
 
-States = tuple[int, ...] | Ints
+ByState = tuple[float, ...]
 
-WORTH_COMPILING = 5e7  # days through the recursions, which take about as long as compiling for one number of states
+IMPOSSIBLE = 1e-250
+
+compiled = njit(cache=True, error_model="numpy", fastmath={"contract"})
+inlined = njit(cache=True, error_model="numpy", fastmath={"contract"}, forceinline=True)
 
 
-def states_for(count: int, days: int) -> States:
-    return tuple(range(count)) if days > WORTH_COMPILING else np.arange(count)
+@inlined
+def _row(zeros: ByState, flat: Floats, row: Any) -> ByState:
+    for state in range(len(zeros)):
+        zeros = tuple_setitem(zeros, state, flat[uint64(row) * uint64(len(zeros)) + uint64(state)])
+    return zeros
 
 
-@njit(cache=True, inline="always", error_model="numpy")
-def _update(
-    states: States, before: Floats, at: Any, moves: Floats, table: Floats, row: Any, after: Floats, to: Any
-) -> float:
-    """Bayes' rule, on flat arrays. Returns the chance of the observation; if that is 0, the belief is unusable."""
-    count, total = np.uint64(len(states)), 0.0
-    for state in range(count):
-        predicted = before[at * count] * moves[state]
-        for earlier in range(np.uint64(1), count):
-            predicted += before[at * count + earlier] * moves[earlier * count + state]
-        after[to * count + state] = predicted * table[row * count + state]
-        total += after[to * count + state]
-    scale = 1 / total
-    for state in range(count):
-        after[to * count + state] *= scale
+@inlined
+def _dot(first: ByState, second: ByState) -> float:
+    total = first[0] * second[0]
+    for state in range(1, len(first)):
+        total += first[state] * second[state]
     return total
 
 
-@njit(cache=True, error_model="numpy")
-def update_lanes(
-    states: States, before: Floats, transition: Floats, table: Floats, symbols: Ints, after: Floats
-) -> None:
-    """One day, for beliefs shaped (lane, state). An observation that a belief rules out counts as missing."""
-    old, moves, rows, new = before.reshape(-1), transition.reshape(-1), table.reshape(-1), after.reshape(-1)
-    for lane in range(np.uint64(len(symbols))):
-        if not _update(states, old, lane, moves, rows, np.uint64(symbols[lane]), new, lane) > 1e-300:
-            _update(states, old, lane, moves, rows, np.uint64(len(table) - 1), new, lane)
+@inlined
+def _times(vector: ByState, matrix: Floats) -> ByState:
+    """matrix @ vector."""
+    product = vector
+    for state in range(len(vector)):
+        product = tuple_setitem(product, state, _dot(_row(vector, matrix, state), vector))
+    return product
 
 
-@njit(cache=True, error_model="numpy")
+@inlined
+def _update(predicted: ByState, likelihoods: ByState) -> tuple[ByState, float]:
+    """Bayes' rule, and the chance of the observation. One that is ruled out changes nothing."""
+    chance, belief = _dot(predicted, likelihoods), predicted
+    if not chance > IMPOSSIBLE:
+        return predicted, 0.0
+    scale = 1 / chance
+    for state in range(len(belief)):
+        belief = tuple_setitem(belief, state, predicted[state] * likelihoods[state] * scale)
+    return belief, chance
+
+
+@compiled
+def update_lanes(zeros: ByState, beliefs: Floats, transition: Floats, table: Floats, symbols: Ints) -> None:
+    """One day, in place, for beliefs shaped (lane, state)."""
+    flat, arrivals, rows = beliefs.reshape(-1), transition.T.copy().reshape(-1), table.reshape(-1)
+    for lane in range(uint64(len(symbols))):
+        belief, _ = _update(_times(_row(zeros, flat, lane), arrivals), _row(zeros, rows, symbols[lane]))
+        for state in range(len(zeros)):
+            flat[lane * uint64(len(zeros)) + uint64(state)] = belief[state]
+
+
+@compiled
 def forward(
-    states: States,
+    zeros: ByState,
     symbols: Ints,
     ends: Ints,
-    table: Floats,
+    rows: Floats,
     start: Floats,
-    transition: Floats,
+    arrivals: Floats,
     beliefs: Floats,
     chances: Floats,
 ) -> float:
-    """Fill in each day's filtered belief, and the chance of its observation. Returns the log-likelihood."""
-    rows, moves, flat = table.reshape(-1), transition.reshape(-1), beliefs.reshape(-1)
-    stay, missing, zero = np.eye(len(states)).reshape(-1), np.uint64(len(table) - 1), np.uint64(0)
-    first, logs, product = 0, 0.0, 1.0
+    """Fill in each day's filtered belief, and the chance of its observation. Returns the log-likelihood.
+
+    The arrays are flat, and `arrivals` is the transition matrix transposed.
+    """
+    first, logs, product = uint64(0), 0.0, 1.0
     for end in ends:
-        for day in range(np.uint64(first), np.uint64(end)):
-            row, before = np.uint64(symbols[day]), day - np.uint64(1)
-            if day == first:
-                chance = _update(states, start, zero, stay, rows, row, flat, day)
-            else:
-                chance = _update(states, flat, before, moves, rows, row, flat, day)
-            if not chance > 1e-300:
-                chance = 0.0
-                if day == first:
-                    _update(states, start, zero, stay, rows, missing, flat, day)
-                else:
-                    _update(states, flat, before, moves, rows, missing, flat, day)
-            chances[day] = chance
-            if product * chance < 1e-280:  # a logarithm for every day would double the time
-                logs, product = logs + math.log(product) + (math.log(chance) if chance else -math.inf), 1.0
-            else:
-                product *= chance
-        first = end
+        predicted = _row(zeros, start, 0)
+        for day in range(first, uint64(end)):
+            belief, chance = _update(predicted, _row(zeros, rows, symbols[day]))
+            predicted, chances[day] = _times(belief, arrivals), chance
+            for state in range(len(zeros)):
+                beliefs[day * uint64(len(zeros)) + uint64(state)] = belief[state]
+            product *= chance
+            if product < 1e-50:  # a logarithm for every day would double the time
+                logs, product = logs + (math.log(product) if product else -math.inf), 1.0
+        first = uint64(end)
     return logs + math.log(product)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled
 def backward(
-    states: States, symbols: Ints, ends: Ints, table: Floats, transition: Floats, beliefs: Floats, chances: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Turn filtered beliefs into smoothed ones. Returns the expected counts of first states, moves and symbols."""
-    count, one = np.uint64(len(states)), np.uint64(1)
-    rows, moves, flat = table.reshape(-1), transition.reshape(-1), beliefs.reshape(-1)
-    firsts, pairs, seen = np.zeros(len(states)), np.zeros(len(states) ** 2), np.zeros(table.size)
-    later, ahead, first = np.empty(len(states)), np.empty(len(states)), np.uint64(0)
+    zeros: ByState,
+    symbols: Ints,
+    ends: Ints,
+    rows: Floats,
+    moves: Floats,
+    beliefs: Floats,
+    chances: Floats,
+    firsts: Floats,
+    pairs: Floats,
+    seen: Floats,
+) -> None:
+    """Turn filtered beliefs into smoothed ones. Count the expected first states, moves over their chances, symbols."""
+    count, one, first = uint64(len(zeros)), uint64(1), uint64(0)
     for end in ends:
-        later[:], day = 1.0, np.uint64(end)
+        day, ahead, later = uint64(end), zeros, _row(zeros, rows, len(rows) // len(zeros) - 1)
         while day > first:
             day -= one
-            row = np.uint64(symbols[day] if chances[day] else len(table) - 1) * count
+            row = uint64(symbols[day] if chances[day] else len(rows) // len(zeros) - 1)
             scale = 1 / chances[day] if chances[day] else 1.0
-            for state in range(count):
-                flat[day * count + state] *= later[state]
-                seen[row + state] += flat[day * count + state]
-                ahead[state] = later[state] * (rows[row + state] * scale)
-            if day > first:
-                for earlier in range(count):
-                    total, belief = 0.0, flat[(day - one) * count + earlier]
-                    for state in range(count):
-                        total += moves[earlier * count + state] * ahead[state]
-                        pairs[earlier * count + state] += belief * ahead[state]
-                    later[earlier] = total if belief else 0.0  # or it may grow without end where it is never used
-        firsts += beliefs[first]
-        first = np.uint64(end)
-    return firsts, pairs.reshape(transition.shape) * transition, seen.reshape(table.shape)
+            belief, likelihoods = _row(zeros, beliefs, day), _row(zeros, rows, row)
+            for state in range(len(zeros)):
+                for then in range(len(zeros)):
+                    pairs[uint64(state * len(zeros) + then)] += belief[state] * ahead[then]
+            for state in range(len(zeros)):
+                beliefs[day * count + uint64(state)] = belief[state] * later[state]
+                seen[row * count + uint64(state)] += belief[state] * later[state]
+                # A state that is ruled out is left at 0, or it might grow without end.
+                ahead = tuple_setitem(
+                    ahead, state, later[state] * (likelihoods[state] * scale if belief[state] else 0.0)
+                )
+            later = _times(ahead, moves)
+        for state in range(len(zeros)):
+            firsts[state] += beliefs[first * count + uint64(state)]
+        first = uint64(end)
 
 
-@njit(cache=True)
+@compiled
 def expected_counts(
-    states: States, symbols: Ints, ends: Ints, tables: Floats, starts: Floats, transitions: Floats, work: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Baum and Welch's expectation step for several models at once. `work` has room for the beliefs and one more row."""
-    logs, firsts, pairs, seen = (
-        np.empty(len(tables)),
-        np.empty_like(starts),
-        np.empty_like(transitions),
-        np.empty_like(tables),
-    )
-    chances, beliefs = work[: len(symbols)], work[len(symbols) :].reshape(len(symbols), len(states))
-    for model in range(len(tables)):
-        table, transition = tables[model], transitions[model]
-        logs[model] = forward(states, symbols, ends, table, starts[model], transition, beliefs, chances)
-        firsts[model], pairs[model], seen[model] = backward(states, symbols, ends, table, transition, beliefs, chances)
-    return logs, firsts, pairs, seen
+    zeros: ByState,
+    symbols: Ints,
+    ends: Ints,
+    models: tuple[Floats, Floats, Floats, Floats],
+    work: tuple[Floats, Floats],
+    counts: tuple[Floats, Floats, Floats],
+    logs: Floats,
+) -> None:
+    """Both passes, with a row of each array for each model."""
+    (tables, starts, arrivals, moves), (beliefs, chances), (firsts, pairs, seen) = models, work, counts
+    for at in range(len(logs)):
+        logs[at] = forward(zeros, symbols, ends, tables[at], starts[at], arrivals[at], beliefs, chances)
+        backward(zeros, symbols, ends, tables[at], moves[at], beliefs, chances, firsts[at], pairs[at], seen[at])
 
 
 @njit(cache=True)

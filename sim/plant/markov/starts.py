@@ -54,7 +54,7 @@ def _quantile_cuts(amounts: Floats, levels: int) -> Floats:
 def random_starts(plain: Emission, seen: Observations, states: int, count: int, chance: np.random.Generator) -> Batch:
     """Of three kinds in turn: by stretches of similar days, by bands of the amounts, and by nothing at all."""
     known = seen.symbols[seen.symbols < len(seen.values)]
-    order = seen.values.argsort(kind="stable")
+    order = seen.values.amounts.argsort(kind="stable")
     ranks = np.empty(len(order))
     ranks[order] = (seen.counts[order].cumsum() - seen.counts[order] / 2) / len(known)
     smoothed = [np.convolve(ranks[known] - 0.5, np.ones(days))[days // 2 :][: len(known)] for days in WINDOWS]
@@ -66,8 +66,8 @@ def random_starts(plain: Emission, seen: Observations, states: int, count: int, 
         if start % 3 == 0:
             edges = chance.dirichlet(np.full(states, 2.0)).cumsum()[:-1]
             entries = known * states + np.searchsorted(edges, places[chance.integers(len(places))])
-            weights = np.bincount(entries, minlength=len(ranks) * states).reshape(-1, states)
-            weights = weights + 0.02 / states * seen.counts[:, None]
+            days = np.bincount(entries, minlength=len(ranks) * states).reshape(-1, states)
+            weights = days + 0.02 / states * seen.counts[:, None]
         else:
             centres, widths = chance.uniform(-0.1, 1.1, states), 0.03 * 15 ** chance.random(states)
             weights = seen.counts[:, None] * (np.exp(-(((ranks[:, None] - centres) / widths) ** 2) / 2) + 1e-9)
