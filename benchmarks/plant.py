@@ -84,7 +84,9 @@ def sampling(family, steps):
 
 def against_the_shop(label, changes):
     shop = Scenario({"run": RUN, "shop": SHOP, "policies": {"rule": RULES["min_max"]}})
-    plant = Scenario.from_file("recycler", {"run": RUN, "plant.lead_days": 1, **changes})
+    plant = Scenario.from_file(
+        "recycler", {"run": RUN, "plant.lead_days": 1, "policies.yard_only.staffing": "yard_dp", **changes}
+    )
     for policy in ("today", "yard_only", "forecast"):
         (quick, slow), _ = race(simulation(shop, "rule"), simulation(plant, policy), repeats=5)
         rates = [RUN["days"] * RUN["replications"] / seconds / 1e6 for seconds in (slow, quick)]

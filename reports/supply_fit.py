@@ -23,7 +23,7 @@ FAN = (0.5, 0.95)  # besides the confidence that was asked for
 
 
 def compose(fitted: SupplyProposal) -> Document:
-    found, unit = fitted.analysis, short(fitted.analysis.options.amount)
+    found, unit = fitted.analysis, short(fitted.analysis.unit)
     first_page: list[Block] = [
         supply_tables.verdict(fitted),
         _tiles(fitted),
@@ -56,9 +56,13 @@ def _tiles(fitted: SupplyProposal) -> Tiles:
     level, step, model = f"{stated(100 * found.options.confidence)}% interval", found.log.step, found.current.model
     belief = model.filter(found.recent.amounts.to_numpy())[-1]
     tiles = [
-        Tile(f"The next {step}", number(first["mean"]), f"{level} {number(first.low)} to {number(first.high)}"),
         Tile(
-            f"The next {counted(len(fitted.forecast), step)}",
+            f"The next {step}, {str(first.iloc[0])[:10]}",
+            number(first["mean"]),
+            f"{level} {number(first.low)} to {number(first.high)}",
+        ),
+        Tile(
+            f"The next {counted(len(fitted.forecast), 'working ' * bool(found.log.closed) + step)}",
             number(last.total),
             f"{level} {number(last.total_low)} to {number(last.total_high)}",
         ),
@@ -91,7 +95,7 @@ def _fan(fitted: SupplyProposal, unit: str) -> Chart:
             "Seen": axes.plot(latest.index, latest, "o-", color=plotting.GREY, ms=2.5, lw=0.6)[0]
         }
         for shade, level in enumerate(sorted({*FAN, found.options.confidence}, reverse=True), 1):
-            band = found.current.model.forecast(found.recent.amounts.to_numpy(), len(when), level)
+            band = found.ahead(level)
             colour = (1 - 0.22 * shade, 1 - 0.13 * shade, 1 - 0.06 * shade)
             handles[f"{stated(100 * level)}%"] = axes.fill_between(when, band.low, band.high, color=colour, lw=2)
         handles["Mean"] = axes.plot(when, fitted.forecast["mean"], ".-", color="black", markersize=3, linewidth=1)[0]

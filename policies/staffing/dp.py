@@ -1,6 +1,8 @@
 """The least long-run cost: from the yard alone, from the belief about the regime, or knowing the regime."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -23,6 +25,7 @@ from policysim.sim.streams import Stream
 FEATURES: frozenset[str] = frozenset()
 MOST_CELLS, LEAST_CELLS, MOST_YARDS = 250, 16, 161
 MOST_ROSTERS = 130  # combinations of bookings
+MARGINS = (0, 0.05, 0.12, 0.25, 0.45, 0.8)  # shares of the intake's swing over the lead time
 WORK = 1_200_000  # states x levels, or so
 DESCRIPTIONS = {
     "yard_dp": "Book from the yard and the roster, as would be best if days were independent",
@@ -56,36 +59,67 @@ def horizon_of(model: PlantModel) -> int:
 
 
 def prepare(options: DP, brief: Brief) -> Plan:
+    plan = _solved(options, brief)
+    if options.kind != "dp" or horizon_of(brief.model) == brief.model.lead_days:
+        return plan
+
+    def rank(plan: Plan) -> tuple[float, float]:
+        trial = try_out(brief, partial(_controller, options, brief.model, plan.arrays))
+        return trial.shortfall(brief.limits).item(), trial.cost.item()
+
+    # So far ahead the belief says little, and an approximate table can make too much of it.
+    blind = _solved(DP(kind="yard_dp"), brief)
+    return min(plan, replace(blind, notes=[*blind.notes, "So far ahead, the belief did not help."]), key=rank)
+
+
+def _solved(options: DP, brief: Brief) -> Plan:
     model = within_reach(brief.model)
     if options.kind == "yard_dp":
         chances = model.supply.stationary @ model.supply.emission
         model = replace(model, supply=SupplyModel(np.ones(1), np.ones((1, 1)), chances[None], model.supply.scale))
     layout, moves, has_every_yard = _laid_out(options, model, brief.seed)
 
-    def solve(told: PlantModel) -> bellman.Solution:
-        return bellman.solve(Problem(replace(layout, model=told), moves))
-
-    def misses(solution: bellman.Solution) -> Floats:
+    def solve(told: PlantModel) -> tuple[dict[str, Array], float | None]:
+        solution = bellman.solve(Problem(replace(layout, model=told), moves))
         arrays = layout.arrays(solution.actions)
-        return try_out(brief, lambda lanes: _controller(options, brief.model, arrays, lanes)).misses[:, 0]
+        if options.kind == "yard_dp":  # its one belief is the long-run mix of the states
+            arrays["centres"] = brief.model.supply.stationary[None]
+        if layout.skipped_days and model.yard_tonnes:
+            arrays["margins"] = _margins(
+                options, replace(brief, model=replace(told, supply=brief.model.supply)), arrays
+            )
+        return arrays, solution.cost_per_day
+
+    def misses(solved: tuple[dict[str, Array], float | None]) -> Floats:
+        return try_out(brief, partial(_controller, options, brief.model, solved[0])).misses[:, 0]
 
     levers = Levers(COSTS, (model.shift_cost or 1) / model.shift_tonnes)
-    solution, prices = priced(
+    (arrays, cost_per_day), prices = priced(
         replace(brief, model=model, limits=brief.limits * (not options.is_oracle)), levers, solve, misses
     )
     notes = price_note(prices) + reach_note(brief.model)
     if layout.skipped_days:
         notes.append(
             f"It is approximate: for the first {layout.skipped_days} days of the lead time, it expects the mean intake."
+            + " So it is no strict bound." * options.is_oracle
         )
     exact = has_every_yard and not notes and (options.is_oracle or layout.shape[0] == 1)
     settings = {
         "states": int(np.prod(layout.shape)),
-        "cost_per_day": solution.cost_per_day
-        if exact and len(brief.model.supply.start) == len(model.supply.start)
-        else None,
+        "cost_per_day": cost_per_day if exact and len(brief.model.supply.start) == len(model.supply.start) else None,
     }
-    return Plan(DESCRIPTIONS[options.kind], "solved", settings, layout.arrays(solution.actions), notes, exact)
+    return Plan(DESCRIPTIONS[options.kind], "solved", settings, arrays, notes, exact)
+
+
+def _margins(options: DP, brief: Brief, arrays: dict[str, Array]) -> Floats:
+    """The expected yard is uncertain, so the room to leave at each end of it is tuned."""
+    model: PlantModel = brief.model
+    swing = min(np.ptp(model.supply.scale.means) * np.sqrt(model.lead_days), model.yard_tonnes)
+    pairs = swing * np.array(
+        [pair for pair in product(MARGINS, repeat=2) if swing * sum(pair) < 0.95 * model.yard_tonnes]
+    )
+    controller = partial(_controller, options, model, arrays | {"margins": pairs.T})
+    return pairs[try_out(replace(brief, limits=()), controller, len(pairs), replications=100).cost.argmin()]
 
 
 def _laid_out(options: DP, model: PlantModel, seed: int) -> tuple[Layout, list[csr_array], bool]:
@@ -118,8 +152,6 @@ def start(options: DP, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -
 
 
 def _controller(options: DP, model: PlantModel, arrays: dict[str, Array], lanes: Lanes) -> Controller:
-    if options.kind == "yard_dp":  # its one belief is the long-run mix of the states
-        arrays = arrays | {"centres": model.supply.stationary[None]}
     return Layout.stored(model, arrays).controller(arrays["shifts"], lanes, options.is_oracle)
 
 

@@ -1,7 +1,7 @@
 """The rows of a staffing table: a cell of the belief, a yard and the last few bookings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -27,15 +27,22 @@ class Layout:
     cells: Cells
     tonnes: Floats  # the yards that have a row
     horizon: int
+    margins: Floats = field(default_factory=lambda: np.zeros(2))  # below and above the expected yard, for its error
 
     @classmethod
     def stored(cls, model: PlantModel, arrays: Mapping[str, Array]) -> Self:
         cells = Cells(*(arrays[name] for name in Cells._fields))
-        return cls(model, cells, arrays["yards"], int(arrays["horizon"]))
+        return cls(model, cells, arrays["yards"], int(arrays["horizon"]), arrays["margins"])
 
     def arrays(self, shifts: Ints) -> dict[str, Array]:
         table = shifts.reshape(self.shape).astype(np.int8)
-        return {**self.cells._asdict(), "yards": self.tonnes, "horizon": np.array(self.horizon), "shifts": table}
+        return {
+            **self.cells._asdict(),
+            "yards": self.tonnes,
+            "margins": self.margins,
+            "horizon": np.array(self.horizon),
+            "shifts": table,
+        }
 
     @property
     def bookings(self) -> int:
@@ -60,11 +67,12 @@ class Layout:
         cell, yard, roster = np.indices(self.shape).reshape(3, -1)
         supply, centres = self.model.supply, self.cells.centres
         columns: dict[str, Any] = {}
+        tonnes = self.margins[0] + self.tonnes * (1 - self.margins.sum() / (self.tonnes[-1] or 1))
         if len(centres) > 1:
             forecast = centres @ supply.ahead(self.model.lead_days) @ supply.scale.means
             columns = {f"belief_{state + 1}": chances[cell].round(4) for state, chances in enumerate(centres.T)}
             columns["forecast_tonnes"] = forecast[cell].round(3)
-        columns["expected_yard_tonnes" if self.skipped_days else "yard_tonnes"] = self.tonnes[yard].round(6)
+        columns["expected_yard_tonnes" if self.skipped_days else "yard_tonnes"] = tonnes[yard].round(6)
         first = self.model.lead_days - self.bookings
         for day, booked in enumerate(np.unravel_index(roster, (self.model.max_shifts + 1,) * self.bookings), first):
             columns[f"shifts_in_{day}_days" if day else "shifts_today"] = booked
@@ -80,6 +88,8 @@ class Rows:
         self._filter = Filter(supply, lanes.size) if len(layout.cells.centres) > 1 else None
         self._first_cell = np.zeros(lanes.size, np.int32)
         self._means = [supply.ahead(day + 1) @ supply.scale.means for day in range(layout.skipped_days)]
+        self._floor, headroom = (lanes.spread(each, float) for each in layout.margins)
+        self._stretch = (layout.tonnes[-1] or 1) / ((layout.tonnes[-1] or 1) - self._floor - headroom)
         self._scratch = Ledger(lanes)
         self._phases = Phases(model, self._scratch)
 
@@ -97,6 +107,8 @@ class Rows:
         for means, shifts in zip(self._means, state.roster[1:], strict=False):
             self._phases.work(yard, weighed(belief, means), shifts, shifts)
         nodes = layout.tonnes
+        if self._means:
+            yard = np.maximum(yard - self._floor, 0) * self._stretch
         if self._is_even:
             rows = _with_yard(cells, len(nodes), yard, (len(nodes) - 1) / (nodes[-1] or 1))
         else:

@@ -15,9 +15,9 @@ from policysim.policies.plans import Brief, Plan
 from policysim.policies.pricing import IGNORES_LIMITS
 from policysim.policies.q_table import GAIN_STEP, QTable
 from policysim.policies.smoothing import Estimates, early_exploration
-from policysim.policies.staffing import cells
+from policysim.policies.staffing import cells, yard_rule
 from policysim.policies.staffing.layout import Layout, Rows
-from policysim.policies.staffing.options import Learner
+from policysim.policies.staffing.options import Learner, YardRule
 from policysim.policies.staffing.problem import change_costs, day_outcomes
 from policysim.policies.staffing.trials import try_out
 from policysim.policies.staffing.yards import reach_note, within_reach, yard_nodes
@@ -35,6 +35,8 @@ SIZES = {"adp": (80, 41), "q_learning": (30, 31)}  # at most so many cells and y
 MOST_ENTRIES = 300_000
 DAYS_PER_ENTRY, LEAST_DAYS, MOST_DAYS = 800, 4_000_000, 60_000_000
 PLANTS, ROUNDS, STOCKTAKES = 4096, 9, 8
+REACH_DAYS = 9  # of intake; values travel too slowly across a larger yard
+STUCK = 0.02  # above a tuned rule
 ANYWHERE, NEARBY = 0.03, 0.12  # shares of the bookings that explore
 DESCRIPTIONS = {
     "adp": "Book by approximate dynamic programming, with a learned value for each belief, yard and booking",
@@ -107,7 +109,7 @@ def _best(rows: Ints, charges: Floats, values: Floats, changes: Floats) -> tuple
 
 
 def prepare(options: Learner, brief: Brief) -> Plan:
-    model = within_reach(brief.model)
+    model = within_reach(brief.model, REACH_DAYS)
     layout = _layout(options, model, brief.seed)
     learner = (QLearner if options.kind == "q_learning" else ValueLearner)(layout, options)
     days = options.effort * np.clip(DAYS_PER_ENTRY * learner.estimates.values.size, LEAST_DAYS, MOST_DAYS)
@@ -137,12 +139,20 @@ def prepare(options: Learner, brief: Brief) -> Plan:
             tried.append((trial, layout.arrays(shifts)))
 
     arrays, converged = settled(tried)
+    converged = converged and not _is_beaten_by_a_rule(tried[-1][0], replace(brief, limits=()))
     curve = [(number * STOCKTAKES * steps * PLANTS, trial.cost.item()) for number, (trial, _) in enumerate(tried, 1)]
     notes, settings = (
-        [IGNORES_LIMITS] * bool(brief.limits) + reach_note(brief.model),
+        [IGNORES_LIMITS] * bool(brief.limits) + reach_note(brief.model, REACH_DAYS),
         {"states": int(np.prod(layout.shape))},
     )
     return Plan(DESCRIPTIONS[options.kind], "trained", settings, arrays, notes, False, curve, converged)
+
+
+def _is_beaten_by_a_rule(learned: Trial, brief: Brief) -> bool:
+    """Learning that is stuck also has a flat curve."""
+    rule = YardRule(kind="yard_rule")
+    start = partial(yard_rule.start, rule, brief, yard_rule.prepare(rule, brief))
+    return learned.is_dearer_than(try_out(brief, start, purpose=Purpose.VALIDATION), 3, STUCK)
 
 
 def _layout(options: Learner, model: PlantModel, seed: int) -> Layout:

@@ -7,10 +7,20 @@ from pydantic import Field
 from policysim.policies.options import Effort, Options, StepSize, UserOptions
 from policysim.sim.schema import Whole
 
+Weight = Annotated[float, Field(ge=-1e6, le=1e6)]
+
 
 class Constant(Options):
     module = "policysim.policies.staffing.constant"
     shifts: Annotated[Whole, Field(ge=0)] | None = None
+
+
+class YardRule(Options):
+    module = "policysim.policies.staffing.yard_rule"
+    base: Weight | None = None
+    per_yard: Weight | None = None
+    per_booked: Weight | None = None
+    slack: Annotated[float, Field(ge=0, le=1e6)] | None = None
 
 
 class DP(Options):
@@ -33,6 +43,7 @@ class UserStaffing(UserOptions):
 
 KINDS: dict[str, type[Options]] = {
     "constant": Constant,
+    "yard_rule": YardRule,
     "yard_dp": DP,
     "dp": DP,
     "adp": Learner,

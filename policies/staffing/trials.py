@@ -17,11 +17,15 @@ REPLICATIONS, DAYS = 2048, 365
 
 
 def try_out(
-    brief: Brief, controller: Callable[[Lanes], Controller], candidates: int = 1, purpose: Purpose = Purpose.TUNING
+    brief: Brief,
+    controller: Callable[[Lanes], Controller],
+    candidates: int = 1,
+    purpose: Purpose = Purpose.TUNING,
+    replications: int | None = None,
 ) -> Trial:
     """Candidates are items with one id, so all meet the same intake."""
     model: PlantModel = brief.model
-    lanes = Lanes(np.arange(REPLICATIONS), np.repeat(model.items, candidates))
+    lanes = Lanes(np.arange(replications or REPLICATIONS), np.repeat(model.items, candidates))
     world = World({"plant": model}, lanes, Streams(brief.seed, purpose), {"staffing": controller(lanes)})
     measured = world.measure(model.settling_days, DAYS)
-    return Trial(measured[COST.name], misses(brief.limits, measured))
+    return Trial(measured[COST.name], misses(brief.limits, measured, len(lanes.replications) / REPLICATIONS))

@@ -12,14 +12,14 @@ REACH_DAYS = 100  # of intake
 FINE, COARSE = 10, 5  # nodes to a shift
 
 
-def within_reach(model: PlantModel) -> PlantModel:
+def within_reach(model: PlantModel, days: int = REACH_DAYS) -> PlantModel:
     """A yard without a practical limit is given one, or a policy could put off all its work for ever."""
-    reach = REACH_DAYS * max(model.supply.mean, model.shift_tonnes)
+    reach = days * max(model.supply.mean, model.shift_tonnes)
     return replace(model, yard_tonnes=reach, opening_yard_tonnes=0) if model.yard_tonnes > reach else model
 
 
-def reach_note(model: PlantModel) -> list[str]:
-    reach = within_reach(model).yard_tonnes
+def reach_note(model: PlantModel, days: int = REACH_DAYS) -> list[str]:
+    reach = within_reach(model, days).yard_tonnes
     return [f"It keeps within {reach:,.0f} t of the yard."] * (reach < model.yard_tonnes)
 
 

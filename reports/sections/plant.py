@@ -12,7 +12,7 @@ from policysim.reports.view import CaseView
 from policysim.scenarios.study.wording import money, money_range, percent
 
 MAX_ROWS_DRAWN = 16
-COMPARED = {"forecast": "yard_dp less dp", "regime": "dp less oracle"}
+COMPARED = {"forecast": "yard_dp or constant", "rule": "yard_rule", "regime": "dp"}
 
 
 def sections(view: CaseView) -> list[Section]:
@@ -34,9 +34,10 @@ def _worth(view: CaseView) -> list[Block]:
         daily, span = money_range(row.saving, row.low, row.high, view.currency)
         yearly = money(row.saving * view.span["days"], view.currency)
         rows.append([row.label, COMPARED[row.name], daily, span, yearly, percent(row.share)])
-    headings = ["Information", "Cost of", "Saving per day", f"{view.level} interval", "Per year", "Of the cost"]
+    headings = ["Information", "Against", "Saving per day", f"{view.level} interval", "Per year", "Of the cost"]
     note = (
-        "Each side is solved for the least cost, whatever the requirements, and both meet the same intake. No better "
+        "Each controller aims for the "
+        "least cost, whatever the requirements, and all meet the same intake. No better "
         "reading of past intake can save more than knowing the regime would."
     )
     return [Table(headings, rows, "llrrrr"), Text(note, "note")]

@@ -15,7 +15,7 @@ MOST_DAYS_LISTED = 31
 
 def verdict(fitted: SupplyProposal) -> Verdict:
     found = fitted.analysis
-    helps = found.holdout and found.holdout.verdict == "adds" and not found.trend and found.fit.states > 1
+    helps = found.holdout and found.holdout.verdict == "adds" and found.current is found.fit and found.fit.states > 1
     return Verdict(fitted.verdict[0], fitted.verdict[1:], "switch" if helps else "keep")
 
 
@@ -72,5 +72,5 @@ def candidates(fitted: SupplyProposal) -> Table:
 
 def in_brief(fitted: SupplyProposal) -> list[Block]:
     regimes = regime_tables(SupplyModel.of(fitted.model))["supply_regimes"]
-    table = regime_table(regimes, fitted.analysis.options.amount, fitted.analysis.log.step)
+    table = regime_table(regimes, fitted.analysis.unit, fitted.analysis.log.step)
     return [table, *scores(fitted), forecast(fitted, 8)]

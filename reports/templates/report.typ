@@ -4,7 +4,7 @@
 // Long unbroken names may wrap, rather than run into the next column.
 #let wrappable(body) = body.replace(regex("[^\\s]{18,}"), found => found.text.clusters().join("\u{200b}"))
 
-#set document(title: content.title)
+#set document(date: none, title: content.title)
 #set text(font: "DejaVu Sans", size: 8.5pt, fill: ink, lang: "en")
 #set par(leading: 0.6em, spacing: 1em)
 #set page(

@@ -25,7 +25,12 @@ class Silences(Protocol):
 
 
 def filled(
-    dates: pd.Series, units: pd.Series, source: Silences, notes: list[str], noun: str = "demand"
+    dates: pd.Series,
+    units: pd.Series,
+    source: Silences,
+    notes: list[str],
+    noun: str = "demand",
+    closed: list[int] | None = None,
 ) -> tuple[pd.Series, list[int]]:
     """The amount on every day that it is known for, and the closed weekdays. The arguments are indexed by row."""
     if source.blank_cells == "zero" and units.isna().any():
@@ -42,8 +47,7 @@ def filled(
         )
 
     calendar = pd.date_range(daily.index[0], daily.index[-1])
-    closed = closed_weekdays(daily.dropna().index, calendar)
-    if closed:
+    if closed is None and (closed := closed_weekdays(daily.dropna().index, calendar)):
         notes.append(f"No figures for {', '.join(WEEKDAYS[day] for day in closed)}: taken as days without {noun}.")
     full = daily.reindex(calendar).mask(calendar.day_of_week.isin(closed), 0)
     has_row = calendar.isin(daily.index)
@@ -66,7 +70,7 @@ def filled(
             notes.append(f"{found}: counted as no {noun} (see `missing_days`).")
         else:
             notes.append(f"{found}: treated as unknown and left out (see `missing_days`).")
-    return full.dropna(), closed
+    return full.dropna(), closed or []
 
 
 def closed_weekdays(with_figures: pd.DatetimeIndex, calendar: pd.DatetimeIndex) -> list[int]:

@@ -24,9 +24,8 @@ def read_moments(cells: pd.Series, date_format: str | None) -> Moments:
     """As written: a time zone is dropped. A date without a time, among others with one, is midnight."""
     refuse_blanks(cells)
     days = cells.str.replace(r"(?:^|[Tt\s,]+)\d{1,2}:\d{2}.*$", "", regex=True)
-    written = cells.str.replace(r"^.*?(\d{1,2}:\d{2}.*)?$", r"\1", regex=True)
-    seconds = _seconds(written)
-    if (wrong := (seconds.isna() & (written != "")) | days.str.contains(":")).any():
+    seconds = seconds_of(cells)
+    if (wrong := (seconds.isna() & (days != cells)) | days.str.contains(":")).any():
         raise bad_cell(cells, wrong, "is not a time such as 14:05, 14:05:30 or 2:05 PM.")
     serial = cells.str.fullmatch(SERIAL) & (date_format is None)
     seconds[serial] = np.round(cells[serial].str.replace(",", ".").astype(float) % 1 * 86400)
@@ -38,8 +37,9 @@ def read_moments(cells: pd.Series, date_format: str | None) -> Moments:
     return Moments(read_dates(cells if has_clock else days, date_format), seconds.fillna(0) if seconds.any() else None)
 
 
-def _seconds(written: pd.Series) -> pd.Series:
-    """NaN for what is not a time of day."""
+def seconds_of(cells: pd.Series) -> pd.Series:
+    """NaN for a cell without a time of day."""
+    written = cells.str.replace(r"^.*?(\d{1,2}:\d{2}.*)?$", r"\1", regex=True)
     codes, distinct = pd.factorize(written)
     clock = pd.Series(distinct).str.lower().str.extract(CLOCK)
     hour, minute, half = clock.hour.astype(float), clock.minute.astype(float), clock.half

@@ -1,5 +1,7 @@
 """What no policy can beat in a plant, and what the forecast is worth there."""
 
+from functools import partial
+
 from policysim.policies.plans import Brief
 from policysim.policies.staffing.dp import horizon_of
 from policysim.policies.staffing.options import KINDS
@@ -27,10 +29,12 @@ def contrasts(case: ResolvedCase) -> list[Contrast]:
     stage = case.stages["plant"]
     if len(stage.true.supply.start) == len(stage.assumed.supply.start) == 1:
         return []
-    blind, informed = (_solved(kind, stage.assumed, case) for kind in ("yard_dp", "dp"))
+    *blind, rule, informed = (_solved(kind, stage.assumed, case) for kind in ("constant", "yard_dp", "yard_rule", "dp"))
+    oracle, is_solved = _solved("oracle", stage.true, case), horizon_of(stage.true) == stage.true.lead_days
     return [
-        Contrast("forecast", "The forecast", blind, informed, _of_the_forecast),
-        Contrast("regime", "Knowing the regime", informed, _solved("oracle", stage.true, case), _of_the_regime),
+        Contrast("forecast", "The forecast", blind, informed, partial(_of_the_forecast, stage.is_told_truly)),
+        Contrast("rule", "The forecast", [rule], informed, _beyond_a_rule),
+        *[Contrast("regime", "Knowing the regime", [informed], oracle, _of_the_regime)] * is_solved,
     ]
 
 
@@ -38,14 +42,16 @@ def _solved(kind: str, model: PlantModel, case: ResolvedCase) -> Policy:
     return {"staffing": Assignment(KINDS[kind](kind=kind), Brief(model, case.case.run.seed))}
 
 
-def _of_the_forecast(saving: Interval, cost: float, run: RunSettings) -> str:
-    against = "the best roster that goes by the yard alone"
+def _of_the_forecast(is_true: bool, saving: Interval, cost: float, run: RunSettings) -> str:
+    against = "a roster that takes days to be independent"
     outcome = verdict(saving, run.indifference * cost)
     if outcome == "equivalent":
         return (
             f"The forecast is worth next to nothing: it changes the cost of {against} by under "
             f"{stated(100 * run.indifference)}%."
         )
+    if saving.high < 0 and is_true:  # a true forecast could always be ignored
+        return f"No way was found to make the forecast pay, against {against}."
     if outcome == "undecided":
         return f"These runs cannot tell whether the forecast pays, against {against}."
     daily = saving if saving.mean > 0 else Interval(-saving.mean, -saving.high, -saving.low)
@@ -56,6 +62,16 @@ def _of_the_forecast(saving: Interval, cost: float, run: RunSettings) -> str:
         f"{money(daily.mean * run.days_per_year, run.currency)} a "
         f"year: {percent(daily.mean / cost)} of the cost of {against}."
     )
+
+
+def _beyond_a_rule(saving: Interval, cost: float, run: RunSettings) -> str:
+    rule = "a tuned rule that reads the regime from the yard and the roster alone (yard_rule)"
+    outcome = verdict(saving, run.indifference * cost)
+    if outcome == "undecided":
+        return f"These runs cannot tell it from {rule}."
+    if outcome != "worse":
+        return f"It saves nothing to speak of over {rule}."
+    return f"Over {rule}, it saves {money(saving.mean, run.currency)} a day."
 
 
 def _of_the_regime(saving: Interval, cost: float, run: RunSettings) -> str:

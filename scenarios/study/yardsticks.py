@@ -29,7 +29,7 @@ class Contrast(NamedTuple):
 
     name: str
     label: str
-    without: Policy
+    without: list[Policy]  # the cheapest of these counts
     having: Policy
     sentence: Callable[[statistics.Interval, float, RunSettings], str]  # from the saving, and the cost without
 
@@ -44,7 +44,7 @@ def measure(
         if found := part.optimum(resolved, listed):
             optima[resolved.case.label] = resolved, resolved.policies[found] if isinstance(found, str) else found
         contrasts += [(resolved, contrast) for contrast in getattr(part, "contrasts", lambda _: [])(resolved)]
-    sides = [(resolved, policy) for resolved, contrast in contrasts for policy in (contrast.without, contrast.having)]
+    sides = [(resolved, policy) for resolved, contrast in contrasts for policy in (*contrast.without, contrast.having)]
     known = _costs([*optima.values(), *sides], cases, contenders, judged, workers)
 
     rows, bounds = [], []
@@ -76,10 +76,12 @@ def _gaps(judged: Judgement, reference: Floats) -> list[tuple[str, statistics.In
 def _contrasted(contrasts: list[tuple[ResolvedCase, Contrast]], known: Known) -> Tables:
     rows = []
     for resolved, contrast in contrasts:
-        without, having = (known.get(_key(resolved, policy)) for policy in (contrast.without, contrast.having))
-        if without and having:
-            run, cost = resolved.case.run, without[1].mean()
-            saving = statistics.interval(without[1] - having[1], run.confidence)
+        keys = [_key(resolved, policy) for policy in (contrast.having, *contrast.without)]
+        if known.keys() >= set(keys):
+            having, *others = (known[key][1] for key in keys)
+            without = min(others, key=np.mean)
+            run, cost = resolved.case.run, without.mean()
+            saving = statistics.interval(without - having, run.confidence)
             share, sentence = saving.mean / cost if cost else 0.0, contrast.sentence(saving, cost, run)
             rows.append((resolved.case.label, contrast.name, contrast.label, *saving, share, sentence))
     columns = ["case", "name", "label", "saving", "low", "high", "share", "sentence"]

@@ -102,8 +102,8 @@ def _filters(texts: list[str] | None) -> dict[str, list[str]]:
     filters: dict[str, list[str]] = {}
     for text in texts or []:
         column, equals, value = text.partition("=")
-        if not equals:
-            raise InputError(f"--where {text}: write it as COLUMN=VALUE, such as Site=North.")
+        if not equals or column.endswith("!"):
+            raise InputError(f"--where {text}: name a value to keep, as in Site=North. Repeat it for more.")
         filters.setdefault(column.strip(), []).append(value)
     return filters
 
@@ -138,5 +138,6 @@ def _suggest_run(scenario: Path, as_json: bool) -> None:
 def _how_to_set(message: str, options: Collection[str]) -> str:
     """For the keys that a message names."""
     flags = {key: f"--{key.replace('_', '-')}" for key in options} | {"cumulative": "--cumulative or --plain"}
-    ways = [flags.get(key, f"--set {key}=VALUE") for key in re.findall(r"`(\w+)`", message)]
+    named = (quoted or assigned for quoted, assigned in re.findall(r'`(\w+)`|[Ss]et (\w+) = "', message))
+    ways = [flags.get(key, f"--set {key}=VALUE") for key in dict.fromkeys(named)]
     return f"On the command line: {', '.join(ways)}" * bool(ways)

@@ -55,7 +55,7 @@ def test_a_folder_in_format_1_still_opens_whole(here):
     assert "The demand fit" in Path("report.html").read_text(encoding="utf-8")
 
 
-def test_a_stored_warehouse_sweep_of_format_1_opens_whole():
+def test_a_stored_warehouse_sweep_of_format_1_opens_whole(here):
     results = policysim.load(Path(__file__).parent / "stored" / "format_1_warehouse")
     assert [row["robots"] for row in results.conclusions[0]["smallest"]] == [1]
     results.report("report.html", "report.pdf")
@@ -69,6 +69,14 @@ def test_a_stored_season_of_format_1_opens_whole(here):
     results.report("report.html")
     page = Path("report.html").read_text(encoding="utf-8")
     assert all(part in page for part in ("Margin by period", "What was shown when", "opens with", "How sales fade"))
+
+
+def test_a_stored_plant_opens_and_gives_its_report(here):
+    results = policysim.load(Path(__file__).parent / "stored" / "format_1_plant")
+    assert results.contrasts.name.tolist() == ["forecast", "rule", "regime"]
+    results.report("report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert all(part in page for part in ("What the forecast is worth", "The roster of", "What each regime brings"))
 
 
 def test_running_again_or_extending_computes_only_what_is_new(simulated):

@@ -57,6 +57,7 @@ class SupplyFit(Search, FileFormat):
     date_format: str | None = None
     missing_days: Literal["zero", "unknown"] | None = None
     blank_cells: Literal["zero", "unknown"] | None = None
+    closed: Annotated[list[Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]], Field(max_length=6)] | None = None
     forecast_days: Annotated[Whole, Field(ge=1, le=365)] = 14
     confidence: Annotated[float, Field(ge=0.5, le=0.999)] = 0.8
     plant: dict[str, Any] = Field(default_factory=dict)

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from policysim.scenarios.data.dates import MONTH, read_dates
-from policysim.scenarios.data.gaps import closed_weekdays, filled
 from policysim.scenarios.data.numbers import bad_cell, read_numbers
 from policysim.scenarios.data.rows import data_rows
-from policysim.scenarios.data.tables import Cells, column_for, plain, read_table, rows_where
+from policysim.scenarios.data.tables import Cells, plain, read_table, rows_where
+from policysim.scenarios.plant.fitting import tickets
+from policysim.scenarios.plant.fitting.days import by_date, by_number
 from policysim.scenarios.plant.fitting.keys import SupplyFit
 from policysim.scenarios.plant.fitting.search import MAX_DAYS
 from policysim.scenarios.study.wording import counted, listed
-from policysim.sim.clock import WEEKDAYS
 from policysim.sim.errors import InputError
 
 DATE_NAMES = r"(?:.* )?(?:date|datum|fecha|timestamp|date ?time)(?: .*)?"
@@ -23,6 +23,7 @@ STEP_NAMES = ("day", "week", "month", "year", "period", "step")
 DATE_LIKE = rf"\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{2,4}}|\b{MONTH}\W*\d.*\d\d|\d\W*{MONTH}\W*\d\d"
 MAX_AMOUNT = 1e9
 MOST_SOURCES = 12
+MERGED, REVERSALS = 0.3, 0.05  # shares of the rows
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Log:
     step: str  # "day", "year", ...
     closed: list[int]  # weekdays, which are left out
     notes: list[str]  # whatever was dropped, filled or added up
+    dated_by: str | None
     newcomers: str = ""  # a column whose values join the log at different times
 
     @property
@@ -59,20 +61,43 @@ def read_log(content: bytes, name: str, source: SupplyFit) -> Log:
     date = _date_column(cells, source)
     if date == source.amount:
         raise InputError(f"column {date!r} cannot hold both the dates and the amounts.")
-    every = data_rows(cells.columns, [date] if date else [], [source.amount, *filter(None, [date])], notes, "amounts")
+    table = _filled_down(cells.columns, date, source.amount, notes) if date else cells.columns
+    every = data_rows(table, [date] if date else [], [source.amount, *filter(None, [date])], notes, "amounts")
     rows = rows_where(every, source.where)
+    tickets.refuse_other_traffic(rows, wanted)
     moments = _moments(rows[date], source) if date else pd.Series(range(1, len(rows) + 1), rows.index)
     moments = _within(moments, source)
     if len(moments) < len(every):
         notes.append(f"{counted(len(every) - len(moments), 'row')} left out by `where`, `since` or `until`.")
     rows = rows.loc[moments.index]
-    amounts = _amounts(rows[source.amount], source, cells.separator)
-    if moments.dtype.kind == "M":
-        return replace(_by_date(moments, amounts, source, notes), newcomers=_newcomers(rows, moments))
+    amounts = _amounts(rows[source.amount], moments, source, cells.separator, notes)
+    if date and moments.dtype.kind == "M":
+        kept = _loads(rows, date, moments, amounts, source, notes)
+        daily, closed = by_date(moments[kept], amounts[kept], source, notes)
+        return Log(daily, "day", closed, notes, date, _newcomers(rows, moments))
     if date is None:
         notes.append("No dates were found, so each row counts as one day, in the file's order. See `date`.")
     step = plain(date) if date and plain(date) in STEP_NAMES else "day"
-    return Log(_by_number(moments, amounts, source, step, notes), step, [], notes)
+    return Log(by_number(moments, amounts, source, step, notes), step, [], notes, date)
+
+
+def _loads(
+    rows: pd.DataFrame, date: str, dates: pd.Series, amounts: pd.Series, source: SupplyFit, notes: list[str]
+) -> pd.Index:
+    kept = rows.index.drop(tickets.copies(rows, date, source.amount, notes))
+    kept = kept.drop(tickets.day_totals(rows.loc[kept], dates[kept], amounts[kept], notes))
+    tickets.refuse_stray_ends(dates[kept], source.since, source.until)
+    return kept if source.until else kept.drop(tickets.unfinished_day(rows.loc[kept], dates[kept], notes))
+
+
+def _filled_down(rows: pd.DataFrame, date: str, amount: str, notes: list[str]) -> pd.DataFrame:
+    """Where each date is written once, as in merged cells."""
+    written = rows[date][rows[date] != ""]
+    blank = (rows[date] == "") & (rows[amount] != "")
+    if blank.mean() < MERGED or written.duplicated().any() or not rows[date].iloc[0]:
+        return rows
+    notes.append(f"{counted(blank.sum(), 'row')} without a date took the one above.")
+    return rows.assign(**{date: rows[date].mask(blank, written.reindex(rows.index).ffill())})
 
 
 def _date_column(cells: Cells, source: SupplyFit) -> str | None:
@@ -81,15 +106,15 @@ def _date_column(cells: Cells, source: SupplyFit) -> str | None:
         return source.date
     top = cells.columns.drop(columns=source.amount).head(200)
     alike = [name for name in top if top[name].str.lower().str.count(DATE_LIKE).gt(0).mean() > 0.5]
-    with_digits = replace(cells, headings=[name for name in top if top[name].str.contains(r"\d").any()])
-    if found := column_for(with_digits, "date", None, DATE_NAMES):
-        return found
-    if len(alike) > 1:
-        raise InputError(f"the date could be in column {alike[0]!r} or {alike[1]!r}. Choose one with `date`.")
-    numbered = [name for name in with_digits.headings if plain(name) in STEP_NAMES]
-    if len(numbered) > 1 and not alike:
+    names = [name for name in top if top[name].str.contains(r"\d").any()]
+    named = [name for name in names if re.fullmatch(DATE_NAMES, plain(name))]
+    found = [name for name in names if plain(name) == "date"] or list(dict.fromkeys(alike + named))
+    if len(found) > 1:
+        raise InputError(f"the date could be in column {found[0]!r} or {found[1]!r}. Choose one with `date`.")
+    numbered = [name for name in names if plain(name) in STEP_NAMES]
+    if len(numbered) > 1 and not found:
         raise InputError(f"the date is split over columns {' and '.join(map(repr, numbered))}. Join them into one.")
-    return next(iter(alike + numbered), None)
+    return next(iter(found + numbered), None)
 
 
 def _moments(cells: pd.Series, source: SupplyFit) -> pd.Series:
@@ -119,54 +144,25 @@ def _within(moments: pd.Series, source: SupplyFit) -> pd.Series:
     return moments
 
 
-def _amounts(cells: pd.Series, source: SupplyFit, separator: str | None) -> pd.Series:
+def _amounts(
+    cells: pd.Series, moments: pd.Series, source: SupplyFit, separator: str | None, notes: list[str]
+) -> pd.Series:
     amounts = read_numbers(cells, source.decimal, separator) * source.scale
+    undoes = (amounts < 0).mean() < REVERSALS and (amounts.groupby(moments).transform("sum") > -1e-9)
     for wrong, problem in (
         (
-            amounts < 0,
-            "is negative. Take a correction off the load that it undoes, or keep the inbound rows with `where`.",
+            (amounts < 0) & np.logical_not(undoes),
+            "is negative. Date a reversal as the load that it undoes, or keep the inbound rows with `where`.",
         ),
         (amounts > MAX_AMOUNT, f"is above the limit of {MAX_AMOUNT:,.0f}. Count in larger units, with `scale`."),
     ):
         if wrong.any():
             raise bad_cell(cells, wrong, problem)
+    if (amounts < 0).any():
+        notes.append(f"Negative amounts ({listed('row', amounts.index[amounts < 0])}) were taken off their days.")
     if not amounts.any():
         raise InputError(f"column {cells.name!r} shows no amount on any day.")
     return amounts
-
-
-def _by_date(dates: pd.Series, amounts: pd.Series, source: SupplyFit, notes: list[str]) -> Log:
-    gaps = dates.drop_duplicates().sort_values().diff().dt.days.dropna()
-    is_regular = gaps.median() >= 7 and (abs(gaps - gaps.median()) <= gaps.median() / 10).mean() > 0.7
-    if source.missing_days is None and gaps.median() > 1 and not is_regular and amounts.min() > 0:
-        source = source.model_copy(update={"missing_days": "zero"})  # a weighbridge lists only the days with a load
-    known, closed = filled(dates, amounts, source, notes, "intake")
-    calendar = pd.date_range(dates.min(), dates.max())
-    if idle := sorted(set(closed_weekdays(known.index[known > 0], calendar)) | set(closed)):
-        notes[:] = [note for note in notes if not note.startswith("No figures for")]
-        notes.append(f"Nothing comes on {', '.join(WEEKDAYS[day] for day in idle)}: left out as not working days.")
-    # Rounded, so that the order in which loads were added cannot move a day across a cut.
-    return Log(known.reindex(calendar[~calendar.day_of_week.isin(idle)]).round(9), "day", idle, notes)
-
-
-def _by_number(numbers: pd.Series, amounts: pd.Series, source: SupplyFit, step: str, notes: list[str]) -> pd.Series:
-    if numbers.duplicated().any():
-        if not (numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing):
-            raise InputError(
-                f"the numbers in column {numbers.name!r} repeat out of order. Give dates, or choose one series "
-                f"with `where`."
-            )
-        notes.append(f"Rows with the same {step} were added up.")
-    if amounts.isna().any():
-        outcome = "counted as 0" if source.blank_cells == "zero" else "treated as unknown"
-        notes.append(f"Blank amounts ({listed('row', amounts.index[amounts.isna()])}): {outcome} (see `blank_cells`).")
-        amounts = amounts.fillna(0) if source.blank_cells == "zero" else amounts
-    steps, totals = pd.RangeIndex(numbers.min(), numbers.max() + 1), amounts.groupby(numbers).sum(skipna=False)
-    is_zero = source.missing_days == "zero" or (source.missing_days is None and numbers.duplicated().any())
-    if len(totals) < len(steps):
-        outcome = "counted as 0" if is_zero else "treated as unknown"
-        notes.append(f"{counted(len(steps) - len(totals), step)} with no row: {outcome} (see `missing_days`).")
-    return totals.reindex(steps, fill_value=0 if is_zero else np.nan).round(9)
 
 
 def _newcomers(rows: pd.DataFrame, dates: pd.Series) -> str:

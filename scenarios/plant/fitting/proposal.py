@@ -12,18 +12,20 @@ import pandas as pd
 
 from policysim.scenarios.plant.fitting import words
 from policysim.scenarios.plant.fitting.analysis import Analysis, analyse
+from policysim.scenarios.plant.fitting.doubts import doubts
 from policysim.scenarios.plant.fitting.keys import SupplyFit
 from policysim.scenarios.proposals import ASSUMED, FITTED, GIVEN, Proposal
 from policysim.scenarios.scenario import Scenario
 from policysim.scenarios.study.wording import counted, joined
 from policysim.scenarios.validation import validated
+from policysim.sim.clock import WEEKDAYS
 from policysim.sim.errors import InputError
 from policysim.sim.plant.markov.emissions import Gaussian, Levels
 from policysim.sim.plant.markov.model import HiddenMarkov
 from policysim.sim.plant.model import SupplyModel
 from policysim.sim.plant.parameters import Plant
 
-POLICIES = {"fixed_roster": "constant", "yard_only": "yard_dp", "forecast": "dp", "oracle": "oracle"}
+POLICIES = {"fixed_roster": "constant", "yard_only": "yard_rule", "forecast": "dp", "oracle": "oracle"}
 # Placeholders, in proportion to a shift.
 USUAL_SHIFTS, MOST_SHIFTS, YARD_SHIFTS = 2.5, 5, 2
 SHIFT_COST, CHANGE_SHARE, HOLDING_SHARE, DIVERSION_TIMES = 1500.0, 0.25, 0.025, 3
@@ -79,6 +81,9 @@ class SupplyProposal(Proposal):
             "adds_value": found.holdout.verdict == "adds" if found.holdout and fit.states > 1 else False,
             "held_out": self.scores.reset_index(names="forecast").to_dict("records"),
             "trend": trend and {"early": trend.early, "late": trend.late, "since": found.recent.label(0)},
+            "weekdays": None
+            if found.weekdays is None
+            else {WEEKDAYS[day]: factor for day, factor in found.weekdays.items()},
             "forecast": forecast.to_dict("records"),
             **{key: getattr(self, key) for key in ("verdict", "caveats", "notes")},
         }
@@ -93,15 +98,16 @@ def propose(file: Path, options: Mapping[str, Any]) -> SupplyProposal:
     plant = _placeholders(SupplyModel.of(found.current.model), given.get("shift_tonnes")) | given
     if not isinstance(plant["shift_tonnes"], int | float):
         raise InputError(f"plant.shift_tonnes: it must be a number, not {plant['shift_tonnes']!r}.")
-    verdict, caveats, recent = words.verdict(found), words.doubts(found), found.recent
+    verdict, caveats, recent = words.verdict(found), doubts(found), found.recent
     assumed = [key for key in plant if key not in given]
     notes = [
+        *[f"Made up by `fit supply`: {joined(assumed)}. Put in your own, then delete this from supply.notes."]
+        * bool(assumed),
         f"The supply was fitted to {counted(found.current.days, recent.step)} of {file.name}, {recent.label(0)} to "
         f"{recent.label(-1)}, and is taken as true here.",
         *[f"Each {recent.step} of the log is a day here."] * (recent.step != "day"),
-        *verdict[: 1 + bool(found.trend)],
+        *verdict,
         *caveats,
-        *[f"These were made up when the scenario was written: {joined(assumed)}. Put in your own."] * bool(assumed),
     ]
     settings = {
         "name": f"A plant supplied like {file.stem}",

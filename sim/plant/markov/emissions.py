@@ -91,6 +91,10 @@ class Levels:
         """By (state, cut), the chance of no more than that. These must be among its own cuts."""
         return self.chances.cumsum(axis=1)[:, np.searchsorted(self.cuts, cuts)]
 
+    def quantiles(self, beliefs: Floats, shares: list[float]) -> Floats:
+        """By (belief, share)."""
+        return self.scale.quantiles(beliefs @ self.chances, shares)
+
 
 def _moments(values: Values, weights: Floats, means: Floats, deviations: Floats) -> tuple[Floats, Floats]:
     """The weighted means and variances. A state without any weight keeps those given."""
@@ -139,6 +143,9 @@ class Poisson:
     def below(self, cuts: Floats) -> Floats:
         return pdtr(cuts, self.means[:, None])
 
+    def quantiles(self, beliefs: Floats, shares: list[float]) -> Floats:
+        return np.rint(_bisected(self, beliefs, shares, 0, 2 * self.means.max() + 100))
+
 
 @dataclass(frozen=True)
 class Gaussian:
@@ -179,6 +186,17 @@ class Gaussian:
 
     def below(self, cuts: Floats) -> Floats:
         return ndtr((cuts - self.means[:, None]) / self.deviations[:, None])
+
+    def quantiles(self, beliefs: Floats, shares: list[float]) -> Floats:
+        reach = 9 * self.deviations
+        return _bisected(self, beliefs, shares, (self.means - reach).min(), (self.means + reach).max())
+
+
+def _bisected(emission: Poisson | Gaussian, beliefs: Floats, shares: list[float], low: float, high: float) -> Floats:
+    found, weights = np.full(len(beliefs) * len(shares), float(low)), beliefs.repeat(len(shares), axis=0).T
+    for step in (high - low) / 2.0 ** np.arange(1, 52):
+        found += step * ((weights * emission.below(found + step)).sum(axis=0) < np.tile(shares, len(beliefs)))
+    return found.reshape(len(beliefs), -1)
 
 
 def _between(below: Floats, lows: Floats, tops: Floats) -> Levels:

@@ -15,9 +15,9 @@ from policysim.sim.plant.markov.starts import random_starts
 
 MAX_ITERATIONS = 5000
 MOST_STATES_TRIED = 8
-RESTART_DAYS, RESTARTS = 150_000, (30, 600)  # the default is this many days in all, within these counts
+RESTART_DAYS, RESTARTS = 150_000, (30, 1000)  # the default is this many days in all, within these counts
 SCREENED_DAYS, STRETCHES = 20_000, 20  # a longer history is screened on stretches of it
-HEATS = ((12, 0.4), (30, 0.3), (100, 0.3))  # (iterations, the share of the models that goes on)
+HEATS = ((20, 0.5), (50, 0.4), (150, 0.25))  # (iterations, the share of the models that goes on)
 FINALISTS = 4
 LEG, PATIENCE = 20, 30  # iterations; and legs for which a model is supposed to keep up its pace
 SAME_TOP = 1.0  # of log-likelihood
@@ -42,7 +42,7 @@ class Fit:
 
     @property
     def bic(self) -> float:
-        return self.parameters * math.log(self.days) - 2 * self.log_likelihood
+        return self.parameters * math.log(self.days or 1) - 2 * self.log_likelihood
 
 
 def _parameters(states: int, emission: Emission) -> int:

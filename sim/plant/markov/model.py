@@ -37,6 +37,12 @@ def long_run(transition: Floats, start: Floats) -> Floats:
     return start @ settled
 
 
+def _check_counts(**counts: int) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, int | np.integer) or not (name != "seed") <= count < 2**63:
+            raise InputError(f"{name} must be a whole number from {int(name != 'seed')} up, not {count!r}.")
+
+
 @dataclass(frozen=True)
 class HiddenMarkov:
     """Methods take one sequence of amounts or a list of them, with NaN for a missing day, and join their results."""
@@ -94,28 +100,26 @@ class HiddenMarkov:
 
     def sample(self, days: int, sequences: int = 1, seed: int = 0) -> tuple[Floats, Ints]:
         """Amounts and states, shaped (sequence, day). More days or sequences leave the earlier ones as they were."""
+        _check_counts(days=days, sequences=sequences, seed=seed)
         lanes, streams = Lanes(np.arange(sequences), np.zeros(1, np.int64)), Streams(seed)
         states = self._sampler.walk(streams.open("regime", lanes), len(self.start), days)
         amounts = self.emission.draw(states.reshape(-1), streams.open("amount", lanes).by_item(np.arange(days)))
         return amounts.reshape(states.shape), states
 
-    def forecast(self, amounts: Amounts, days: int, confidence: float = 0.8) -> Forecast:
-        """For the days after the last of these amounts."""
-        if days < 1 or not 0 < confidence < 1:
-            raise InputError("a forecast needs at least 1 day, and a confidence between 0 and 1.")
+    def forecast(self, amounts: Amounts, days: int, confidence: float = 0.8, factors: Floats | float = 1.0) -> Forecast:
+        """For the days after the last of these amounts, each multiplied by its factor."""
+        _check_counts(days=days)
+        if not 0 < confidence < 1:
+            raise InputError(f"confidence must be between 0 and 1, not {confidence}.")
         ahead = [self.filter(amounts)[-1]]
         for _ in range(days):
             ahead.append(ahead[-1] @ self.transition)
-        states, levels, ends = (
-            np.array(ahead[1:]),
-            self.emission.as_levels(),
-            [(1 - confidence) / 2, (1 + confidence) / 2],
-        )
-        chances = states @ levels.chances
-        paths, _ = HiddenMarkov(states[0], self.transition, levels).sample(days, PATHS)
-        totals = np.quantile(paths.cumsum(axis=1), ends, axis=0)
-        low, high = levels.scale.quantiles(chances, ends).T
-        return Forecast(chances @ levels.scale.means, low, high, totals[0], totals[1], states)
+        states, ends = np.array(ahead[1:]), [(1 - confidence) / 2, (1 + confidence) / 2]
+        paths, _ = HiddenMarkov(states[0], self.transition, self.emission).sample(days, PATHS)
+        totals = np.quantile((paths * factors).cumsum(axis=1), ends, axis=0)
+        low, high = self.emission.quantiles(states, ends).T * factors
+        totals[:, 0] = low[0], high[0]
+        return Forecast(states @ self.means * factors, low, high, totals[0], totals[1], states)
 
     def forward(self, seen: Observations) -> tuple[float, Floats, Floats, Floats]:
         """The log-likelihood, the table of likelihoods, the filtered beliefs and each day's chance."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,10 +17,17 @@ Amounts = ArrayLike | Sequence[ArrayLike]  # one sequence, or a list of them; Na
 
 
 def as_sequences(amounts: Amounts) -> list[Floats]:
-    is_several = isinstance(amounts, list | tuple | np.ndarray) and len(amounts) > 0 and np.ndim(amounts[0]) > 0
-    is_several = is_several and np.shape(amounts[0]) != (1,)  # type: ignore[index]
-    sequences = [np.asarray(each, float) for each in (amounts if is_several else [amounts])]  # type: ignore[union-attr]
-    if any(each.ndim != 1 or not each.size or np.isinf(each).any() for each in sequences):
+    """A single column is one sequence, and the rows of a wider array are several."""
+    given: Any = amounts
+    sequences: list[Floats]
+    try:
+        if not isinstance(given, list | tuple):
+            given = np.ma.asarray(given, float)
+            given = given[:, 0] if given.shape[1:] == (1,) else given
+        sequences = [np.ma.asarray(each, float).filled(np.nan) for each in (given if np.ndim(given[0]) else [given])]
+    except (TypeError, ValueError, IndexError):
+        sequences = []
+    if not sequences or any(each.ndim != 1 or not each.size or np.isinf(each).any() for each in sequences):
         raise InputError("give the amounts as a sequence of finite numbers, or a list of them. NaN is a missing day.")
     return sequences
 

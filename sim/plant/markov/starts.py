@@ -15,6 +15,7 @@ from policysim.sim.plant.markov.observations import Observations
 Family = Literal["levels", "poisson", "gaussian"]
 
 USUAL_LEVELS = 5
+FAR_OUT = 3  # interquartile ranges above the upper quartile (Tukey)
 WINDOWS = (1, 1, 3, 7, 20)  # days over which amounts are averaged, to guess at their regimes
 
 
@@ -27,7 +28,7 @@ def one_state(family: Family, amounts: Floats, levels: int | Sequence[float] = U
         steps, changes = (
             each[each > 1e-9 * amounts.std()] for each in (np.diff(np.sort(amounts)), abs(np.diff(amounts)))
         )
-        least = max(steps.min() / 2, np.median(changes) / 20) if len(steps) else 1e-9
+        least = max(steps.min() / 2, np.median(changes) / 20) if len(steps) else 1e-6
         return Gaussian(np.array([amounts.mean()]), np.array([max(amounts.std(), least)]), float(least))
     cuts = _quantile_cuts(amounts, levels) if isinstance(levels, int) else np.array(levels, float)
     which = np.searchsorted(cuts, amounts)
@@ -40,13 +41,16 @@ def one_state(family: Family, amounts: Floats, levels: int | Sequence[float] = U
 
 
 def _quantile_cuts(amounts: Floats, levels: int) -> Floats:
-    """A day without any amount has a level of its own."""
+    """A day without any amount has a level of its own, and so have amounts far above the rest."""
     distinct = np.unique(amounts)
     if len(distinct) <= levels:
         return distinct[:-1]
     has_zero = bool(distinct[0] == 0)
     shares = np.linspace(0, 1, levels + 1 - has_zero)[1:-1]
-    cuts = np.quantile(amounts[amounts > 0] if has_zero else amounts, shares, method="inverted_cdf")
+    some = amounts[amounts > 0] if has_zero else amounts
+    cuts, (lower, upper) = np.quantile(some, shares, method="inverted_cdf"), np.quantile(some, [0.25, 0.75])
+    usual = distinct[distinct <= upper + FAR_OUT * (upper - lower)]
+    cuts = np.append(cuts, usual[-1:] if len(usual) < len(distinct) and usual[-1] > cuts.max(initial=0) else [])
     # Where the highest amount fills a level or more, the cut goes below it.
     return np.unique(np.minimum(np.append([0.0] * has_zero, cuts), distinct[-2]))
 

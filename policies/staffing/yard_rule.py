@@ -1,0 +1,90 @@
+"""A rule that needs no forecast: more shifts the fuller the yard, and fewer the more are booked already."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from scipy.special import ndtri
+
+from policysim.policies.plans import Brief, Plan
+from policysim.policies.staffing.options import YardRule
+from policysim.policies.staffing.trials import try_out
+from policysim.policies.staffing.yards import within_reach
+from policysim.sim.arrays import Array, Floats, Ints
+from policysim.sim.decisions import Controller
+from policysim.sim.lanes import Lanes
+from policysim.sim.plant.model import PlantModel
+from policysim.sim.plant.state import PlantState
+from policysim.sim.streams import Purpose, Stream, Streams
+
+FEATURES: frozenset[str] = frozenset()
+PARAMETERS = ("base", "per_yard", "per_booked", "slack")
+CANDIDATES, KEPT, ROUNDS = 96, 12, 7  # of a cross-entropy search
+ROUGH_REPLICATIONS = 40
+
+
+def check(options: YardRule, brief: Brief) -> None:
+    pass
+
+
+def prepare(options: YardRule, brief: Brief) -> Plan:
+    given = options.model_dump(include=set(PARAMETERS), exclude_none=True)
+    found = (
+        given if len(given) == len(PARAMETERS) else dict(zip(PARAMETERS, _tuned(given, brief).tolist(), strict=True))
+    )
+    description = (
+        f"Aim for {found['base']:g} shifts, {found['per_yard']:+g} for each shift's worth in the yard, and "
+        f"{-found['per_booked']:+g} for each shift today or booked; change the roster if it is over "
+        f"{found['slack']:g} off"
+    )
+    return Plan(description, "given" if found is given else "tuned", found)
+
+
+def _tuned(given: dict[str, float], brief: Brief) -> Floats:
+    model = within_reach(brief.model)
+    brief, usual = Brief(model, brief.seed, brief.limits), min(model.supply.mean / model.shift_tonnes, model.max_shifts)
+    chance = Streams(brief.seed, Purpose.TUNING).open("rules", Lanes(np.arange(CANDIDATES), np.arange(len(PARAMETERS))))
+
+    def rules(points: Floats) -> Floats:
+        """The search is over the aim at a usual roster and the yard's log weight, which hardly interact."""
+        aim, log_per_yard, booked, slack = points.T
+        per_booked = given.get("per_booked", booked / model.lead_days**0.5)
+        found = aim + per_booked * model.lead_days * usual, np.exp(log_per_yard), per_booked, 0.5 + np.abs(slack)
+        return np.array(
+            [
+                np.broadcast_to(given.get(*pair), len(points))
+                for pair in zip(PARAMETERS, np.round(np.broadcast_arrays(*found), 3), strict=True)
+            ]
+        )
+
+    def ranked(points: Floats, replications: int | None) -> Floats:
+        trial = try_out(brief, partial(_controller, rules(points), model), len(points), replications=replications)
+        return points[np.lexsort((trial.cost, trial.shortfall(brief.limits)))]
+
+    centre, spread = np.array([0.8 * usual, -1, 0, 0]), np.array([0.4 * usual + 0.3, 1.3, 0.4, 0.2 + 0.1 * usual])
+    best = centre[None]
+    for number in range(ROUNDS):
+        points = centre + spread * ndtri(chance.uniform(number).clip(1e-9)).reshape(CANDIDATES, -1)
+        best = ranked(np.vstack([best, points]), ROUGH_REPLICATIONS)[:KEPT]
+        centre, spread = best.mean(axis=0), 0.3 * spread + 0.7 * best.std(axis=0)
+    return rules(ranked(best, 10 * ROUGH_REPLICATIONS)[:1])[:, 0]
+
+
+def start(options: YardRule, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream | None = None) -> Controller:
+    return _controller([plan.settings[name] for name in PARAMETERS], brief.model, lanes)
+
+
+def _controller(values: Floats | Sequence[float], model: PlantModel, lanes: Lanes) -> Controller:
+    base, per_yard, per_booked, slack = (lanes.spread(each, float) for each in values)
+    per_tonne = per_yard / model.shift_tonnes
+
+    def book(state: PlantState) -> Ints:
+        aim, last = base + per_tonne * state.yard - per_booked * sum(state.roster), state.roster[-1]
+        return np.where(np.abs(aim - last) > slack, np.rint(aim).clip(0, model.max_shifts), last).astype(np.int32)
+
+    return book
+
+
+def tabulate(options: YardRule, brief: Brief) -> tuple[Plan, dict[str, Array]]:
+    plan = prepare(options, brief)
+    return plan, {name: np.array([value]) for name, value in plan.settings.items()}
