@@ -26,10 +26,15 @@ class Options(Table):
 
 
 class UserOptions(Options):
-    """`kind = "rules.py:top_up"`. Other keys go to the function or class as keywords."""
+    """`kind = "rules.py:top_up"` or `"package.module:top_up"`. Other keys go to the function or class as keywords."""
 
     model_config = ConfigDict(extra="allow")
     uses: list[str] = Field(default_factory=list)
+    per_lane: bool = False
+
+    @property
+    def is_installed(self) -> bool:
+        return not self.file.endswith(".py")
 
     @property
     def file(self) -> str:

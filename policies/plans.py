@@ -22,6 +22,7 @@ class Limit:
     side: Literal["min", "max"]
     value: float
     failure: str = ""  # in words, where the figures would not speak for themselves
+    per_product: bool = False  # in a catalogue, rather than for the total
 
     def excess(self, estimate: Any) -> Any:
         """How far beyond the limit an estimate lies; negative when it is within."""

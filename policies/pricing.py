@@ -12,13 +12,13 @@ Solved = TypeVar("Solved")
 
 IGNORES_LIMITS = "It learns for the least cost, and does not aim for the requirements."
 RAISES = (1.2, 2, 4, 4, 4, 4, 4, 4, 4, 4)  # factors on the price, until one is enough
-CLOSE_ENOUGH = 1.01  # between a price that fails and one that works
 PASSES = 12  # over the levers, since meeting one limit can break another
 
 
 class Levers(NamedTuple):
     costs: Mapping[tuple[str, str], str]  # the model's field, by a limit's metric and side
     typical: float  # a price of the same order as the others
+    close_enough: float = 1.01  # between a price that fails and one that works
 
 
 def priced(
@@ -42,7 +42,7 @@ def priced(
             break
         lever = min(failed)
         too_low = prices.get(lever, getattr(brief.model, lever))
-        found = _lowest_price(lever, too_low, means.typical, prices, attempt)
+        found = _lowest_price(lever, too_low, means, prices, attempt)
         if found is None:
             break
         prices[lever], solved, failed = found
@@ -57,11 +57,11 @@ def price_note(prices: dict[str, float]) -> list[str]:
 def _lowest_price(
     lever: str,
     too_low: float,
-    typical: float,
+    means: Levers,
     others: dict[str, float],
     attempt: Callable[[dict[str, float]], tuple[Solved, set[str]]],
 ) -> tuple[float, Solved, set[str]] | None:
-    too_low = max(too_low, typical / 16)  # a price far below the other costs would use up the raises
+    too_low = max(too_low, means.typical / 16)  # a price far below the other costs would use up the raises
     for factor in RAISES:
         enough = factor * too_low
         result = attempt({**others, lever: enough})
@@ -70,7 +70,7 @@ def _lowest_price(
         too_low = enough
     else:
         return None
-    while enough > CLOSE_ENOUGH * too_low:
+    while enough > means.close_enough * too_low:
         middle = math.sqrt(too_low * enough)
         tried = attempt({**others, lever: middle})
         if lever in tried[1]:

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -42,13 +43,18 @@ class UserCode:
         module.__file__ = str(path)
         try:
             with self.importable():
-                exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+                if options.is_installed:
+                    module = import_module(options.file)
+                else:
+                    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
         except (Exception, SystemExit) as error:
             hint = " List your own modules and data in `uses`." if isinstance(error, ImportError | OSError) else ""
             raise BadKey("kind", f"{self.explain(error)}.{hint}") from error
         target = getattr(module, options.name, None)
         if not callable(target):
-            names = [name for name, value in vars(module).items() if getattr(value, "__module__", None) == MODULE]
+            names = [
+                name for name, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__
+            ]
             raise BadKey("kind", f"{options.file} defines no {options.name!r}. {suggestion(options.name, names)}")
         is_class = inspect.isclass(target)
         if is_class and "__call__" not in dir(target):
@@ -84,7 +90,10 @@ class UserCode:
         own = [f"{Path(file).name}, line {line}" for file, line in places if Path(file).parent == self._folder]
         message = error.msg if isinstance(error, SyntaxError) else str(error).replace(f"{self._folder}/", "")
         if "truth value of an array" in message:  # NumPy's own advice, any() or all(), would give a wrong rule
-            message = "`if`, min() and max() take one value, not one per lane. Use np.where, np.minimum or np.maximum."
+            message = (
+                "`if`, min() and max() take one value, not one per lane. Use np.where, np.minimum or np.maximum, or "
+                "set per_lane = true."
+            )
         return f"{own[-1] if own else self._options.file}: {type(error).__name__}: {message}"
 
     def _keywords(self) -> dict[str, Any]:

@@ -1,13 +1,16 @@
 """What the user's own controller has in common for every decision."""
 
+from functools import partial
 from typing import Any
 
 from policysim.policies.options import UserOptions
+from policysim.policies.per_lane import PerLane
 from policysim.policies.plans import Brief, Plan
 from policysim.policies.user_code import UserCode
 from policysim.sim.arrays import Array
 from policysim.sim.errors import DecisionError, InputError
 from policysim.sim.lanes import Lanes
+from policysim.sim.schema import BadKey
 
 
 class UserController:
@@ -16,13 +19,15 @@ class UserController:
     def __init__(self, options: UserOptions, brief: Brief) -> None:
         self._code = UserCode(options, brief.files)
         self._target = self._code.load()
+        self._per_lane = options.per_lane
         self._decide: Any = None
 
     def __call__(self, observation: Any) -> Any:
         try:
             with self._code.importable():
                 if self._decide is None:
-                    self._decide = self._code.instantiate(self._target)
+                    make = partial(self._code.instantiate, self._target)
+                    self._decide = PerLane(make) if self._per_lane else make()
                 return self._decide(observation)
         except (Exception, SystemExit) as error:
             raise DecisionError(self._code.explain(error)) from error
@@ -37,6 +42,8 @@ class UserController:
 
 
 def check(options: UserOptions, brief: Brief) -> None:
+    if options.per_lane and options.module.split(".")[-2] in ("routing", "dispatch"):
+        raise BadKey("per_lane", "a warehouse's controller already decides for one robot at a time. Remove this.")
     UserCode(options, brief.files).load()
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from importlib import import_module
 
 from policysim.reports.document import Block, Document, Facts, Section, Text
-from policysim.reports.sections import costs, decision, method, sweep, training
+from policysim.reports.sections import backtest, by_product, costs, decision, method, sweep, training
 from policysim.reports.view import CaseView, Views
 from policysim.scenarios.study.findings import Findings
 
@@ -36,16 +36,21 @@ def _in_full(view: CaseView, title: str) -> list[Section]:
         decision.tiles(view),
         decision.scoreboard(view),
         decision.small_print(view),
+        *backtest.blocks(view),
         *decision.contrasts(view),
+        *by_product.in_brief(view),
         Facts(decision.descriptions(view)),
         *decision.cautions(view),
     ]
     details = [costs.differences(view)] if view.differences else []
     details += [costs.requirements(view)] if len(view.table("requirements")) else []
     details.append(costs.breakdown(view))
-    stages = [import_module(f"policysim.reports.sections.{stage}") for stage in view.record["stages"]]
+    names = ["catalogue"] if view.record.get("products") else view.record["stages"]
+    stages = [import_module(f"policysim.reports.sections.{stage}") for stage in names]
     foremost = [stage.foremost_chart(view) for stage in stages if hasattr(stage, "foremost_chart")]
-    beside = first_page if len(view.policies) <= MAX_BESIDE_CHARTS else details[0].blocks
+    remarks = len(view.record["caveats"]) + len(view.record["data_notes"])
+    has_room = len(view.policies) + (1 + remarks) * bool(view.record.get("backtest")) <= MAX_BESIDE_CHARTS
+    beside = first_page if has_room else details[0].blocks
     beside.append(costs.overview_charts(view, foremost))
     details += [section for stage in stages for section in stage.sections(view)]
     details += training.sections(view)
@@ -60,6 +65,7 @@ def _in_brief(view: CaseView, title: str) -> Section:
         [
             Text(sentences),
             decision.scoreboard(view),
+            *backtest.blocks(view),
             *decision.contrasts(view),
             Facts(decision.descriptions(view)),
             *training.in_brief(view),

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from policysim.reports.document import Chart
+from policysim.reports.fonts import families
 from policysim.reports.view import CaseView
 from policysim.sim.metrics import Metric
 
@@ -20,7 +21,6 @@ COLORS = (GREY, BLUE, ORANGE, GREEN, PINK, SKY)
 MARKERS = "so^Dv*"
 DASHES = ("--", "-", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
 STYLE: Any = {
-    "font.family": "DejaVu Sans",
     "font.size": 9,
     "text.parse_math": False,
     "svg.fonttype": "path",
@@ -44,7 +44,7 @@ STYLE: Any = {
 def chart(title: str, caption: str, draw: Callable[[Figure], None], height: float = 2.7) -> Chart:
     with mpl.rc_context():
         mpl.rcdefaults()  # the user's own style must not change the report
-        mpl.rcParams.update(STYLE)
+        mpl.rcParams.update(STYLE | {"font.family": families()})
         figure = Figure((WIDTH, height), layout="constrained")
         draw(figure)
         svg = io.StringIO()

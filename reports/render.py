@@ -8,10 +8,10 @@ from hashlib import sha256
 from pathlib import Path
 
 import jinja2
-import matplotlib as mpl
 import typst
 
 from policysim.reports.document import Document, Replay
+from policysim.reports.fonts import FOLDER, covers
 from policysim.scenarios.study.export import write_atomically
 from policysim.scenarios.study.folder import vouch_for
 from policysim.sim.errors import InputError
@@ -35,9 +35,9 @@ def as_html(document: Document) -> bytes:
 
 
 def as_pdf(document: Document) -> bytes:
-    # The charts' own fonts, so that the pages look the same on every machine.
-    fonts = typst.Fonts(False, False, [str(Path(mpl.get_data_path(), "fonts", "ttf"))])
-    content = {"document": json.dumps(document, default=lambda part: vars(part) | {"data": None})}
+    content = {"document": json.dumps(document, default=lambda part: vars(part) | {"data": None}, ensure_ascii=False)}
+    # The charts' own font where that will do, so that the pages look the same on every machine.
+    fonts = typst.Fonts(not covers(content["document"]), False, [str(FOLDER)])
     return typst.compile((TEMPLATES / "report.typ").read_bytes(), font_paths=fonts, sys_inputs=content, format="pdf")
 
 

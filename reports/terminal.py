@@ -1,6 +1,8 @@
 """Page one of the report, for the terminal."""
 
+import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 from rich import box
@@ -10,12 +12,12 @@ from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
 from policysim.reports.document import Block, Facts, Points, Table, Text, Verdict
-from policysim.reports.sections import decision, sweep
+from policysim.reports.sections import backtest, by_product, decision, sweep
 from policysim.reports.view import Views
 from policysim.scenarios.proposals import Proposal
 from policysim.scenarios.study.cases import Study
 from policysim.scenarios.study.findings import Findings
-from policysim.scenarios.study.wording import counted
+from policysim.scenarios.study.wording import counted, money_range, percent
 
 COLOURS = {"switch": "green", "keep": "blue", "none": "red"}
 
@@ -25,7 +27,13 @@ def summary(findings: Findings) -> RenderableType:
     view = views.cases[0]
     if len(views.cases) == 1:
         subtitle = decision.subtitle(view)
-        blocks: list[Block] = [decision.verdict(view), decision.scoreboard(view), *decision.contrasts(view)]
+        blocks: list[Block] = [
+            decision.verdict(view),
+            decision.scoreboard(view),
+            *backtest.blocks(view),
+            *by_product.in_brief(view),
+            *decision.contrasts(view),
+        ]
         blocks += [Text(view.cost_note, "note")] if view.cost_note else []
         blocks += [Facts(decision.descriptions(view)), *decision.cautions(view)]
     else:
@@ -52,6 +60,17 @@ def preview(study: Study) -> RenderableType:
 def fitted(found: Proposal, first: Sequence[Block] = (), then: Sequence[Block] = ()) -> RenderableType:
     blocks = [*first, Facts(list(found.facts.items())), *then, *decision.cautions_of(found.caveats, found.notes)]
     return Group(*[part for block in blocks for part in ("", *_shown(block))][1:])
+
+
+def solution(facts: dict[str, Any]) -> str:
+    """What a solved table's `attrs` say."""
+    cost, extra = facts.get("cost_per_day"), facts.get("extra_cost")
+    notes = facts["notes"] + ([] if cost is None else [f"Long-run cost per day: {cost:,.4f}."])
+    if extra and extra["mean"]:
+        amount, span = money_range(*extra.values(), "")
+        share = percent(extra["mean"] / facts["policy_cost"] if facts["policy_cost"] else math.nan, signed=True)
+        notes.append(f"That costs {amount} a day more than the policy itself (interval {span}), or {share}.")
+    return " ".join([f"{facts['description']}.", *notes])
 
 
 def aligned(table: pd.DataFrame) -> Iterator[str]:

@@ -31,6 +31,11 @@ class RunSettings(Table):
 class Requirement(Table):
     min: float | None = None
     max: float | None = None
+    per_product: bool = False
+
+    @property
+    def sides(self) -> dict[str, float]:
+        return self.model_dump(include={"min", "max"}, exclude_none=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -139,7 +144,7 @@ def _check_requirements(require: dict[str, Requirement], metrics: dict[str, Metr
     for name, requirement in require.items():
         if name not in allowed:
             raise InputError(f"require.{name}: this is not a metric that can be required. {suggestion(name, allowed)}")
-        for side, value in requirement.model_dump(exclude_none=True).items():
+        for side, value in requirement.sides.items():
             if metrics[name].unit == "share" and not 0 <= value <= 1:
                 raise InputError(f"require.{name}.{side}: {value:g} is not a share. Write 95% as 0.95.")
 
@@ -163,7 +168,7 @@ def controller_from(given: Any, schema: DecisionSchema, at: str) -> Options:
     kind = table.get("kind")
     if not isinstance(kind, str):
         raise InputError(f"{at}: name a kind of controller. Choose from: {', '.join(schema.kinds)}.")
-    if ".py:" in kind:
+    if ":" in kind:
         return validated(schema.users_own, table, at)
     if kind not in schema.kinds:
         mend = suggestion(kind, schema.kinds)

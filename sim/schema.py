@@ -13,6 +13,7 @@ def _whole(value: Any) -> Any:
 
 Whole = Annotated[int, BeforeValidator(_whole)]
 Money = Annotated[float, Field(ge=0, le=1e12)]
+Weight = Annotated[float, Field(ge=0, le=1e15)]
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -55,3 +56,8 @@ class FileFormat(Table):
     sheet: str | None = None
     encoding: str = "utf-8-sig"
     decimal: Literal[".", ","] | None = None
+
+
+def as_a_file(given: Any) -> Any:
+    """A table that needs only its file may be written as that name."""
+    return {"file": given} if isinstance(given, str) else given

@@ -9,7 +9,7 @@ class Stepper:
     """The world must have no controller for this decision. `Ledger.settle` gives the cost of each step."""
 
     def __init__(self, world: World, decision: str) -> None:
-        self._decision = world.decisions[decision]
+        self._env, self._decision = world.env, world.decisions[decision]
         self.observation: Any = self._decision.run_to_question()
         world.ledger.clear()  # what came before the first decision is not its doing
 
@@ -18,3 +18,8 @@ class Stepper:
         self._decision.answer(action)
         self.observation = self._decision.run_to_question()
         return self.observation
+
+    def finish(self, action: Any) -> None:
+        """Take the last decision of a run that ends by itself."""
+        self._decision.answer(action)
+        self._env.run()

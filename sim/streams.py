@@ -16,7 +16,7 @@ from numba import njit, uint32, uint64
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.lanes import Lanes, id_of
 
-GUIDE_ENTRIES = 1 << 22  # over all the tables of one sampler
+GUIDE_ENTRIES = 1 << 18  # over all the tables of one sampler, to stay in the processor's cache
 # Marsaglia and Tsang's ziggurat (2000) covers the normal curve with layers of equal area.
 LAYERS, LAYER_AREA, TAIL_START = 256, 0.00492867323399, 3.6541528853610088
 BATCH = 1024
@@ -31,6 +31,7 @@ class Purpose(IntEnum):
     TRAINING = 2
     VALIDATION = 3
     SELECTION = 4
+    BACKTEST = 5
 
 
 @dataclass(frozen=True)
@@ -87,18 +88,9 @@ class TableSampler:
     def __init__(self, tables: Sequence[Floats]) -> None:
         longest = max(len(table) for table in tables)
         affordable = (GUIDE_ENTRIES // len(tables)).bit_length() - 1
-        self._bits = max(1, min(max(12, longest.bit_length() + 2), 18, affordable))
-        steps = [_cdf_steps(table) for table in tables]
-        self._steps = np.concatenate(steps)
-        self._starts = np.cumsum([0, *map(len, steps)])
-        self._guide = np.concatenate([self._guide_for(table_steps) for table_steps in steps])
-
-    def _guide_for(self, steps: Array) -> Ints:
-        width = np.uint64(64 - self._bits)
-        lowest = np.arange(1 << self._bits, dtype=np.uint64) << width
-        first = np.searchsorted(steps, lowest)
-        certain = steps[first] >= lowest + ((np.uint64(1) << width) - np.uint64(1))
-        return np.where(certain, first, ~first).astype(np.int32)
+        self._bits = min(max(12, longest.bit_length() + 2), 18, max(affordable, longest.bit_length() - 2, 6))
+        self._starts = np.cumsum([0, *map(len, tables)])
+        self._steps, self._guide = _guided(np.concatenate(tables), self._starts, self._bits)
 
     def draw(self, stream: Stream, time: int, tables: Ints, offset: int, out: Ints) -> None:
         """Fill `out` with a draw per lane from table number `tables[lane] + offset`."""
@@ -109,12 +101,22 @@ class TableSampler:
         return _walk(stream.keys, first, steps, self._bits, self._guide, self._steps, self._starts)
 
 
-def _cdf_steps(table: Floats) -> Array:
-    """The largest 64-bit draw that gives each value."""
-    below_one = np.nextafter(1.0, 0.0)
-    steps = (np.minimum(np.cumsum(table), below_one) * 2.0**64).astype(np.uint64)
-    steps[np.flatnonzero(table)[-1] :] = np.iinfo(np.uint64).max
-    return steps
+@njit(cache=True)
+def _guided(chances: Floats, starts: Ints, bits: int) -> tuple[Array, Ints]:
+    """The largest 64-bit draw that gives each value; and each guide entry's first value, inverted if it has more."""
+    steps, guide = np.empty(len(chances), np.uint64), np.empty((len(starts) - 1) << bits, np.int32)
+    width, all_ones = uint64(64 - bits), ~uint64(0)
+    for table in range(len(starts) - 1):
+        first, total, value = starts[table], 0.0, 0
+        for at in range(first, starts[table + 1]):
+            total += chances[at]
+            steps[at] = uint64(min(total, 1 - 2.0**-53) * 2.0**64)
+        steps[first + np.flatnonzero(chances[first : starts[table + 1]])[-1] : starts[table + 1]] = all_ones
+        for entry in range(1 << bits):
+            value = _searched(steps, first, value, uint64(entry) << width)
+            is_certain = steps[first + value] >= (uint64(entry) << width) | (all_ones >> uint64(bits))
+            guide[(table << bits) + entry] = value if is_certain else ~value
+    return steps, guide
 
 
 def _layer_widths() -> Floats:

@@ -97,6 +97,9 @@ class World:
         return {COST.name: sum(costs.values(), np.zeros(self.ledger.lanes.shape)), **costs, **amounts}
 
 
-def lanes_for(models: Mapping[str, Model], replications: range) -> Lanes:
+def lanes_for(models: Mapping[str, Model], replications: range | Ints) -> Lanes:
     (model,) = models.values()
-    return Lanes(np.arange(replications.start, replications.stop), model.items)
+    return Lanes(
+        np.arange(replications.start, replications.stop) if isinstance(replications, range) else replications,
+        model.items,
+    )

@@ -1,10 +1,11 @@
 """The `dp` controller: the exact optimum, by dynamic programming."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from types import ModuleType
 from typing import Any
 
 from policysim.policies.ordering.exact import compact, full, sizing
+from policysim.policies.ordering.exact.positions import PositionTable
 from policysim.policies.ordering.exact.spaces import Bounds, Solved
 from policysim.policies.ordering.levers import levers
 from policysim.policies.ordering.options import DP
@@ -17,10 +18,15 @@ from policysim.sim.clock import DAYS_IN_YEAR
 from policysim.sim.decisions import Controller
 from policysim.sim.lanes import Lanes
 from policysim.sim.schema import BadKey
-from policysim.sim.shop.model import ONE_ITEM, ShopModel
+from policysim.sim.shop.model import ONE_ITEM, SEVERAL, UNLIMITED, ShopModel
 from policysim.sim.streams import Stream
 
-FEATURES = ONE_ITEM
+FEATURES = ONE_ITEM | {SEVERAL}
+
+
+def can_join(model: ShopModel) -> bool:
+    """Whether this item can run beside others, which it can if its position alone is its state."""
+    return not full.reasons(model) and (model.capacity == UNLIMITED if model.backorders else model.lead_days <= 2)
 
 
 def check(options: DP, brief: Brief) -> None:
@@ -32,10 +38,25 @@ def check(options: DP, brief: Brief) -> None:
 
 
 def prepare(options: DP, brief: Brief) -> Plan:
-    return _plan(options, brief, *_solve(options, brief))
+    if len(brief.model.items) == 1:
+        return _plan(options, brief, *_solve(options, brief))
+    plans = [prepare(options, replace(brief, model=item)) for item in brief.model.each_item()]
+    arrays = {f"orders {at}": plan.arrays["orders"] for at, plan in enumerate(plans)}
+    notes = ["Some are solved in lots, and so are approximate."] * (not all(plan.exact for plan in plans))
+    return Plan(
+        "Order from a solved table for each product",
+        "solved",
+        {"each": [plan.settings for plan in plans]},
+        arrays,
+        notes,
+    )
 
 
 def start(options: DP, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+    if "each" in plan.settings:
+        each = enumerate(plan.settings["each"])
+        tables = [PositionTable(plan.arrays[f"orders {at}"], own["bounds"]["lowest"], own["lot"]) for at, own in each]
+        return compact.position_controller(brief.model, lanes, tables)
     return controller(brief.model, lanes, plan.settings, plan.arrays["orders"])
 
 

@@ -47,6 +47,10 @@ class FillCapacity(Rule):
     pass
 
 
+class Current(Options):
+    module = "policysim.policies.ordering.current"
+
+
 class DP(Options):
     module = "policysim.policies.ordering.dp"
     patience: ClassVar[float] = math.inf  # how long it may take, in units of a few seconds
@@ -106,6 +110,7 @@ KINDS: dict[str, type[Options]] = {
     "capped_base_stock": CappedBaseStock,
     "constant": Constant,
     "fill_capacity": FillCapacity,
+    "current": Current,
     "dp": DP,
     "adp": ADP,
     "q_learning": QLearning,

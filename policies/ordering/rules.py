@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from policysim.policies.ordering.joint_tuning import tune_together
 from policysim.policies.ordering.options import Rule
 from policysim.policies.ordering.shapes import SHAPES, rule_controller
 from policysim.policies.ordering.tuning import tune
@@ -13,13 +14,13 @@ from policysim.sim.decisions import Controller
 from policysim.sim.errors import InputError
 from policysim.sim.lanes import Lanes
 from policysim.sim.schema import BadKey
-from policysim.sim.shop.model import ONE_ITEM, UNLIMITED, YEARLY, ShopModel
+from policysim.sim.shop.model import ONE_ITEM, SEVERAL, UNLIMITED, YEARLY, ShopModel
 from policysim.sim.shop.observation import ShopView
 from policysim.sim.shop.state import ShopState
 from policysim.sim.shop.terms import OrderTerms
 from policysim.sim.streams import Stream
 
-FEATURES = ONE_ITEM
+FEATURES = ONE_ITEM | {SEVERAL}
 IDLE = "Never order"
 MAX_ROWS = 5_000_000
 
@@ -38,6 +39,16 @@ def check(options: Rule, brief: Brief) -> None:
 def prepare(options: Rule, brief: Brief) -> Plan:
     parameters = _given(options, brief)
     tuned = _is_tuned(options, brief)
+    if len(brief.model.items) > 1:
+        found = parameters | (tune_together(options.kind, parameters, brief) if tuned else {})
+        settings = {name: np.asarray(found[name]).tolist() for name in SHAPES[options.kind].parameters}
+        is_same = all(isinstance(value, int) for value in settings.values())
+        description = (
+            _described(SHAPES[options.kind].wording, settings, brief.model)
+            if is_same
+            else f"Each product has its own {options.kind} policy"
+        )
+        return Plan(description, "tuned" if tuned else "given", settings)
     if tuned:
         parameters |= tune(options.kind, parameters, brief)
     for name in parameters.keys() & {"cap", "quantity"}:  # these say what is really ordered
@@ -68,7 +79,7 @@ def tabulate(options: Rule, brief: Brief) -> tuple[Plan, dict[str, Array]]:
 
 def _described(wording: str, parameters: dict[str, int], model: ShopModel) -> str:
     text = wording.format(**parameters, night="night" if all(model.calendar.order_nights) else "order night")
-    if model.smallest_order > 1 and "quantity" not in parameters:
+    if np.any(model.smallest_order > 1) and "quantity" not in parameters:
         text += ", rounding the order up to what the supplier takes"
     return text + ", all year round" * (YEARLY in model.features)
 

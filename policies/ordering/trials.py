@@ -29,7 +29,7 @@ def stocked(
     Replications then start at every point of an order cycle, and no candidate gains from where its last order falls.
     The rest start as a run does, in case a policy cannot find its way from there.
     """
-    cover = int(model.mean_lead_days * model.demand.means[:7].mean())
+    cover = 0 if opening_range else int(model.mean_lead_days * model.demand.means[:7].mean())
     least, most = opening_range or (cover, cover + int(model.batch))
     opening = least + (most - least) * (np.arange(replications)[:, None] + 0.5) / replications
     if opening_range is None:

@@ -5,11 +5,11 @@ from policysim.policies.ordering.options import UserOrdering
 from policysim.policies.plans import Brief, Plan
 from policysim.sim.decisions import Controller
 from policysim.sim.lanes import Lanes
-from policysim.sim.shop.model import ONE_ITEM
+from policysim.sim.shop.model import ONE_ITEM, SEVERAL
 from policysim.sim.shop.observation import ShopObservation
 from policysim.sim.streams import Stream
 
-FEATURES = ONE_ITEM | {"several items"}
+FEATURES = ONE_ITEM | {SEVERAL}
 check, prepare, tabulate = user_controller.check, user_controller.prepare, user_controller.tabulate
 
 

@@ -76,7 +76,14 @@ def requirements(view: CaseView) -> Section:
         metric = view.metrics[check.metric]
         outcome = ("met" if check.met else "missed") + ", within the margin of error" * check.close
         reached = _estimate(metric, check.mean, check.low, check.high)
-        rows.append([check.policy, f"{metric.label}: {limit_text(metric, check.side, check.limit)}", reached, outcome])
+        rows.append(
+            [
+                check.policy,
+                f"{metric.label}: {limit_text(metric, check.side, check.limit)} {getattr(check, 'where', '')}".rstrip(),
+                reached,
+                outcome,
+            ]
+        )
     return Section(
         "Requirements", [Table(["Policy", "Requirement", f"Result ({view.level} interval)", "Outcome"], rows, "llrl")]
     )

@@ -83,6 +83,10 @@ def contrasts(view: CaseView) -> list[Block]:
 
 def small_print(view: CaseView) -> Text:
     scope = "Intervals cover chance in the simulation, and take the assumptions, fitted ones included, as true."
+    if view.record.get("fit_error"):
+        scope = (
+            "Intervals cover chance in the simulation and the error of the demand's fit. They take the costs as true."
+        )
     return Text(f"{view.cost_note or _optimum_text(view)} {scope}", "note")
 
 

@@ -127,10 +127,15 @@ def _demand_fit(view: CaseView) -> Section:
     ]
     blocks: list[Block] = [
         Text(f"{view.record['assumptions']['Demand']}. Fitted to {view.record['assumptions']['Fitted to']}."),
-        Charts([_frequencies(view), _weekday_means(view), _history(view)]),
+        Charts([_frequencies(view), _weekday_means(view), history(view)]),
         Table(["Family", "Demand is", "Parameters", "Log-likelihood", "BIC"], rows, "llrrr", marked=0),
         Text(
-            f"Of {len(candidates)} fits, the lowest BIC wins. It rewards a close fit and charges for parameters.",
+            f"Of {len(candidates)} fits, the lowest BIC wins. It rewards a close fit and charges for parameters."
+            + (
+                " Here the table comes first all the same: it forecast the largest days better, on days that it "
+                "had not seen."
+            )
+            * bool(candidates.bic.iloc[0] > candidates.bic.min()),
             "note",
         ),
     ]
@@ -161,7 +166,7 @@ def _weekday_means(view: CaseView) -> Chart:
     return chart("Demand by weekday", "The mean of each weekday.", draw, 2.3)
 
 
-def _history(view: CaseView) -> Chart:
+def history(view: CaseView) -> Chart:
     def draw(figure: Figure) -> None:
         axes, table = figure.subplots(), view.table("demand_history")
         (days,) = axes.plot(table.date, table.units, ".", color=plotting.SKY, markersize=2.5, rasterized=True)

@@ -7,14 +7,16 @@ from itertools import cycle
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize_scalar
 from scipy.special import gammaln, xlogy
 
-from policysim.sim.arrays import Floats, Ints
+from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.errors import InputError
-from policysim.sim.shop.demand import Demand, counts_table
+from policysim.sim.shop.demand import Demand, counts_table, quantile_of
 
 FAMILIES = ("poisson", "geometric", "negative_binomial", "table")
+UPPER = np.array([0.9, 0.95, 0.98, 0.99, 0.995])  # quantiles
+FOLDS, LEAST_RESAMPLED = 10, 100  # days
+MISFIT = 1.3  # the history's variance over the fit's
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Candidate:
 @dataclass(frozen=True)
 class DemandFit:
     demand: Demand
-    candidates: list[Candidate]  # best first
+    candidates: list[Candidate]  # the chosen one, and then by BIC
 
 
 def fit_demand(
@@ -48,6 +50,9 @@ def fit_demand(
         (_candidate(name, groupings[pattern]) for name in ([family] if family else FAMILIES) for pattern in patterns),
         key=lambda candidate: candidate.bic,
     )
+    if not family and not weekdays and _resampling_is_safer(candidates[0], groupings[candidates[0].weekdays]):
+        resampled = _candidate("table", groupings[False])
+        candidates = [resampled, *(candidate for candidate in candidates if candidate != resampled)]
     best = candidates[0]
     tables = [
         np.bincount(group) / len(group) if best.family == "table" else counts_table(group.mean(), best.dispersion)
@@ -59,29 +64,54 @@ def fit_demand(
     return DemandFit(Demand(tuple(tables), None if best.family == "table" else best.dispersion), candidates)
 
 
+def dispersion_of(units: Array, means: Floats) -> float:
+    """By moments. It is negative for demand that is steadier than Poisson."""
+    return float(np.sum((units - means) ** 2 - means) / max(np.sum(means**2), 1e-9))
+
+
+def _resampling_is_safer(best: Candidate, groups: list[Ints]) -> bool:
+    """A likelihood all but ignores rare bulk orders, which set the safety stock. So judge by them, on unseen days."""
+    units, means = np.concatenate(groups), np.concatenate([np.full(len(group), group.mean()) for group in groups])
+    fitted = np.sum(means + best.dispersion * means**2)
+    if best.family == "table" or len(units) < LEAST_RESAMPLED or np.sum((units - means) ** 2) < MISFIT * fitted:
+        return False
+    folds, losses = np.arange(len(units)) % FOLDS, np.zeros(2)
+    for fold in range(FOLDS):
+        seen, unseen = units[folds != fold], units[folds == fold]
+        family = _candidate(best.family, [seen])
+        tables = counts_table(seen.mean(), family.dispersion), np.bincount(seen) / len(seen)
+        misses = unseen[:, None, None] - np.array([[quantile_of(table, level) for level in UPPER] for table in tables])
+        losses += np.maximum(UPPER * misses, (UPPER - 1) * misses).sum(axis=(0, 2))
+    return bool(losses[1] < losses[0])
+
+
 def _candidate(family: str, groups: list[Ints]) -> Candidate:
-    units = np.concatenate(groups)
-    means = np.concatenate([np.full(len(group), group.mean()) for group in groups])
+    # Each group's different values and their counts, which are far fewer than the days.
+    counted = [np.unique(group, return_counts=True) for group in groups]
+    units, days = (np.concatenate(parts) for parts in zip(*counted, strict=True))
+    means = np.repeat([group.mean() for group in groups], [len(values) for values, _ in counted])
     dispersion, parameters = float(family == "geometric"), len(groups)
     if family == "negative_binomial":
-        best = minimize_scalar(lambda log: -_log_likelihood(units, means, math.exp(log)), bounds=(-14, 8))
+        from scipy.optimize import minimize_scalar  # slow to import, and only a history needs it
+
+        best = minimize_scalar(lambda log: -days @ _log_chances(units, means, math.exp(log)), bounds=(-14, 8))
         dispersion, parameters = math.exp(best.x), parameters + 1
     if family == "table":
-        counts = [np.unique(group, return_counts=True)[1] for group in groups]
-        log_likelihood = sum(float(xlogy(count, count / count.sum()).sum()) for count in counts)
+        log_likelihood = sum(float(xlogy(count, count / count.sum()).sum()) for _, count in counted)
         # Values in the range that never came up are parameters too; else a table would win by memorising the days.
         pack = max(int(np.gcd.reduce(units)), 1)
-        parameters = sum(int(np.ptp(group)) // pack + 1 for group in groups)
+        parameters = sum(int(values[-1] - values[0]) // pack + 1 for values, _ in counted)
     else:
-        log_likelihood = _log_likelihood(units, means, dispersion)
-    bic = parameters * math.log(len(units)) - 2 * log_likelihood
+        log_likelihood = float(
+            days @ (_log_chances(units, means, dispersion) + xlogy(units, means) - gammaln(units + 1))
+        )
+    bic = parameters * math.log(days.sum()) - 2 * log_likelihood
     return Candidate(family, len(groups) > 1, parameters, log_likelihood, bic, dispersion)
 
 
-def _log_likelihood(units: Ints, means: Floats, dispersion: float) -> float:
-    terms = xlogy(units, means) - gammaln(units + 1)
+def _log_chances(units: Ints, means: Floats, dispersion: float) -> Floats:
+    """The terms that depend on the dispersion."""
     if dispersion == 0:
-        return float((terms - means).sum())
+        return -means
     shape = 1 / dispersion
-    terms += gammaln(units + shape) - gammaln(shape) - units * np.log(shape + means) - shape * np.log1p(means / shape)
-    return float(terms.sum())
+    return gammaln(units + shape) - math.lgamma(shape) - units * np.log(shape + means) - shape * np.log1p(means / shape)

@@ -33,6 +33,15 @@ def fit_tables(history: pd.Series, fit: DemandFit) -> dict[str, pd.DataFrame]:
     }
 
 
+def recent_shift(history: pd.Series, fit: DemandFit) -> float:
+    """How far the last quarter is from the fit, as a share of the mean; 0 if chance could explain it."""
+    units, weekday = history.to_numpy(), (history.index.to_numpy("datetime64[D]").astype(np.int64) + 3) % 7
+    residuals, recent = units - fit.demand.means[weekday % fit.demand.period], len(units) // 4
+    shift = residuals[-recent:].mean()
+    is_clear = abs(shift) > max(0.15 * units.mean(), SIGNIFICANT * np.sqrt((residuals**2).mean() / recent))
+    return float(shift / units.mean()) if is_clear else 0.0
+
+
 def doubts(history: pd.Series, fit: DemandFit) -> list[str]:
     """Where the history is unlike the independent, unchanging weeks that are simulated."""
     days, table = len(history), history.index.day_of_week % fit.demand.period
@@ -40,7 +49,7 @@ def doubts(history: pd.Series, fit: DemandFit) -> list[str]:
     seen, fitted = float(np.sqrt((residuals**2).mean())), float(np.sqrt(fit.demand.variances[table].mean()))
     found = []
     if days < SHORT_HISTORY:
-        found.append(f"Demand is fitted to only {days} days, and the intervals leave out the error of that fit.")
+        found.append(f"Demand is fitted to only {days} days, which cannot show a season or a rare large order.")
     span = (history.index[-1] - history.index[0]).days + 1
     if days < 0.8 * span:
         found.append(
@@ -54,12 +63,11 @@ def doubts(history: pd.Series, fit: DemandFit) -> list[str]:
             f"the fit. Look for outliers (the busiest day is {history.idxmax():%Y-%m-%d}, with {history.max():,}), "
             'or try family = "table".'
         )
-    recent = days // 4
-    shift = residuals.iloc[-recent:].mean()
-    if abs(shift) > max(0.15 * history.mean(), SIGNIFICANT * seen / np.sqrt(recent)):
+    if shift := recent_shift(history, fit):
         found.append(
-            f"Demand in the last quarter of the history is {abs(shift) / history.mean():.0%} "
-            f"{'above' if shift > 0 else 'below'} its overall mean. The simulation uses the overall mean."
+            f"Demand in the last quarter of the history is {abs(shift):.0%} "
+            f"{'above' if shift > 0 else 'below'} its overall mean. The simulation uses the overall mean. To "
+            f"fit the later days alone, set `since`."
         )
     carry_over = (residuals * residuals.shift(freq="D")).mean() / seen**2
     if carry_over > max(0.25, SIGNIFICANT / np.sqrt(days)):

@@ -65,7 +65,7 @@ def filled(
         if source.missing_days is None and not till_lines and _may_hide_zeros(daily, absent):
             raise InputError(f'{found}. Say what they mean: set missing_days = "zero" or missing_days = "unknown".')
         if source.missing_days == "zero" or (source.missing_days is None and till_lines):
-            _refuse_long_silence(dates, LONG_SILENCE[source.missing_days])
+            refuse_long_silence(dates, source.missing_days)
             full = full.mask(absent, 0)
             notes.append(f"{found}: counted as no {noun} (see `missing_days`).")
         else:
@@ -85,10 +85,10 @@ def _may_hide_zeros(daily: pd.Series, gaps: pd.Series) -> bool:
     return bool(daily.min() > 0 and gaps.sum() > max((FEW if daily.min() <= 2 else MANY) * len(gaps), 1))
 
 
-def _refuse_long_silence(dates: pd.Series, limit: int) -> None:
+def refuse_long_silence(dates: pd.Series, missing_days: str | None) -> None:
     distinct = dates.drop_duplicates().sort_values()
     gaps = distinct.diff().dt.days
-    if gaps.max() > max(limit, 30 * gaps.median()):
+    if gaps.max() > max(LONG_SILENCE[missing_days], 30 * gaps.median()):
         after = int(gaps.argmax())
         ends = (f"row {distinct.index[at]} ({distinct.iloc[at]:%Y-%m-%d})" for at in (after - 1, after))
         raise InputError(

@@ -54,7 +54,7 @@ def stated_model(supply: Supply) -> HiddenMarkov:
 def _levels(supply: Supply) -> Levels:
     lows, highs = np.array(supply.ranges or [[tonnes, tonnes] for tonnes in supply.tonnes or []]).T.copy()
     scale = Scale((lows + highs) / 2 if supply.tonnes is None else np.array(supply.tonnes), lows, highs)
-    return Levels(np.array(supply.emission), (highs[:-1] + lows[1:]) / 2, scale)
+    return Levels(np.array(supply.emission), scale.cuts, scale)
 
 
 def _start(supply: Supply, transition: Floats) -> Floats:

@@ -37,8 +37,9 @@ def assumptions(shop: ShopParameters) -> dict[str, str]:
         "Shelf life": shop.shelf_life_days
         and f"{counted(shop.shelf_life_days, 'day')}, counting the day of delivery. The oldest is sold first",
         "Opening stock": f"{shop.opening_stock or 0:,} units, with nothing on order",
-        "Holding cost": f"{stated(shop.holding_cost)} per unit on hand at 18:00",
-        "Shortage cost": f"{stated(shop.shortage_cost)} per {'lost unit' if lost else 'backordered unit per night'}",
+        "Holding cost": shop.holding_cost is not None and f"{stated(shop.holding_cost)} per unit on hand at 18:00",
+        "Shortage cost": shop.shortage_cost is not None
+        and f"{stated(shop.shortage_cost)} per {'lost unit' if lost else 'backordered unit per night'}",
         "Order cost": f"{stated(shop.order_cost)} per order",
         "Unit cost": f"{stated(shop.unit_cost)} per unit, charged when it is sold",
         "Waste cost": shop.shelf_life_days and f"{stated(shop.waste_cost)} per unit thrown away, plus its unit cost",
@@ -63,7 +64,8 @@ def misinformation(shop: ShopParameters, told: ShopParameters, demand: str | Non
 def likely_mistakes(shop: ShopParameters) -> list[str]:
     random = isinstance(shop.lead_time_hours, RandomLeadTime) and len(shop.lead_time_hours.values) > 1
     found = {
-        UNPROFITABLE: shop.unmet_demand == "lost" and 0 < shop.unit_cost >= shop.shortage_cost,
+        UNPROFITABLE: shop.unmet_demand == "lost"
+        and 0 < shop.unit_cost >= (np.inf if shop.shortage_cost is None else shop.shortage_cost),
         FREE_WASTE: shop.shelf_life_days and not shop.waste_cost + shop.unit_cost,
         NOT_RANDOM: random and len(shop.lead_days) == 1,
     }

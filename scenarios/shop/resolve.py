@@ -1,78 +1,89 @@
 """From the `[shop]` table to a model, fitting any history on the way."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import numpy as np
 
+from policysim.scenarios.catalogue import description
+from policysim.scenarios.catalogue.products import Catalogue
+from policysim.scenarios.catalogue.resolve import backtest_of, fitted, products_of, terms_by_product
 from policysim.scenarios.schema import RunSettings
 from policysim.scenarios.shop.assumptions import assumptions, demand_text, likely_mistakes, misinformation
-from policysim.scenarios.study.findings import Tables
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
-from policysim.scenarios.validation import prefixed
+from policysim.scenarios.study.keys import digest
+from policysim.sim.errors import InputError
 from policysim.sim.shop.demand import Demand, stated_demand
 from policysim.sim.shop.demand_keys import HistoryDemand, StatedDemand
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.parameters import ShopParameters
 
-
-@dataclass(frozen=True)
-class DescribedDemand:
-    demand: Demand
-    assumptions: dict[str, str]
-    data_notes: list[str] = field(default_factory=list)
-    caveats: list[str] = field(default_factory=list)
-    evidence: Tables = field(default_factory=dict)
+MANY_PRODUCTS, THEIR_REPLICATIONS = 50, 200
 
 
 def resolve(shop: ShopParameters, inputs: Inputs, run: RunSettings) -> ResolvedStage:
-    described, warmup_days = _shared(shop.demand, inputs), run.warmup_days
-    if warmup_days is None:
-        warmup_days = ShopModel.of(shop, described.demand).settling_days if shop.opening_stock is None else 0
-    model = assumed = ShopModel.of(shop, described.demand, warmup_days)
-    caveats = likely_mistakes(shop) + described.caveats
     changes = {key: value for key, value in shop.assumed if value is not None and key in vars(shop)}
     told = shop.model_copy(update=changes | {"start_date": shop.first_monday})
-    forecast = _shared(told.demand, inputs)
-    if untrue := misinformation(shop, told, None if forecast is described else forecast.assumptions["Demand"]):
-        assumed = ShopModel.of(told, forecast.demand.times(np.array([shop.assumed.demand_factor])), warmup_days)
-        caveats.append(untrue)
-    return ResolvedStage(
-        true=model,
-        assumed=assumed,
-        warmup_days=warmup_days,
-        assumptions=described.assumptions | assumptions(shop),
-        data_notes=list(dict.fromkeys(described.data_notes + forecast.data_notes)),
-        caveats=caveats,
-        evidence=described.evidence,
+    forecast, text = _one_demand(told.demand, inputs) if told.demand != shop.demand else (None, None)
+    untrue = misinformation(shop, told, text)
+    if isinstance(shop.demand, HistoryDemand):
+        stage = _from_a_history(shop, shop.demand, inputs, run, forecast)
+    else:
+        (demand, text), warmup_days = _one_demand(shop.demand, inputs), run.warmup_days
+        if warmup_days is None:
+            warmup_days = ShopModel.of(shop, demand).settling_days if shop.opening_stock is None else 0
+        model = ShopModel.of(shop, demand, warmup_days)
+        believed = (forecast or demand).times(np.array([shop.assumed.demand_factor]))
+        stage = ResolvedStage(
+            model, ShopModel.of(told, believed, warmup_days) if untrue else model, warmup_days, {"Demand": text}
+        )
+    return replace(
+        stage,
+        assumptions=stage.assumptions | assumptions(shop),
+        caveats=likely_mistakes(shop) + stage.caveats + [untrue] * bool(untrue),
     )
 
 
-def _shared(source: StatedDemand | HistoryDemand, inputs: Inputs) -> DescribedDemand:
-    return inputs.once(source.model_dump_json(), lambda: _described(source, inputs))
+def _one_demand(source: StatedDemand | HistoryDemand, inputs: Inputs) -> tuple[Demand, str]:
+    if not isinstance(source, HistoryDemand):
+        demand = inputs.once(source.model_dump_json(), lambda: stated_demand(source))
+        return demand, demand_text(source.kind, demand)
+    fit, *others = fitted(source, inputs).fits.values()
+    if others:
+        raise InputError("shop.assumed.demand: this history holds several products. Choose one with `where`.")
+    return fit.demand, demand_text(fit.candidates[0].family, fit.demand)
 
 
-def _described(source: StatedDemand | HistoryDemand, inputs: Inputs) -> DescribedDemand:
-    if isinstance(source, HistoryDemand):
-        return _fitted(source, inputs)
-    demand = stated_demand(source)
-    return DescribedDemand(demand, {"Demand": demand_text(source.kind, demand)})
-
-
-def _fitted(source: HistoryDemand, inputs: Inputs) -> DescribedDemand:
-    # Imported here: most of their cost is SciPy's optimiser, which a stated demand does not need.
-    from policysim.scenarios.data.demand_fit import fit_demand
-    from policysim.scenarios.data.fit_checks import doubts, fit_tables
-    from policysim.scenarios.data.history import read_history
-
-    with prefixed("shop.demand.file"):
-        content = inputs.read(source.file)
-    with prefixed(source.file):
-        history = read_history(content, source)
-        fit = fit_demand(history.units, source.family, source.weekdays, history.closed)
-    days = history.units.index
-    span = f"{days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}"
-    facts = {
-        "Demand": demand_text(fit.candidates[0].family, fit.demand),
-        "Fitted to": f"{len(days):,} days of {source.units} in {source.file}, {span}",
-    }
-    return DescribedDemand(fit.demand, facts, history.notes, doubts(history.units, fit), fit_tables(history.units, fit))
+def _from_a_history(
+    shop: ShopParameters, source: HistoryDemand, inputs: Inputs, run: RunSettings, forecast: Demand | None
+) -> ResolvedStage:
+    found = fitted(source, inputs)
+    if found.is_catalogue and forecast:
+        raise InputError("shop.assumed.demand: one forecast cannot stand for a catalogue. Use demand_factor.")
+    notes, warmup_days = list(found.histories.notes), run.warmup_days
+    terms = terms_by_product(shop, found, inputs, notes)
+    products = products_of(shop, found, terms, warmup_days or 0, forecast)
+    settling = int(np.quantile([product.true.settling_days for product in products], 0.9, method="higher"))
+    if warmup_days is None:
+        warmup_days = settling if shop.opening_stock is None else 0
+        products = (
+            products_of(shop, found, terms, warmup_days, forecast)
+            if products[0].true.period > 7 or products[0].assumed.period > 7
+            else products
+        )
+    backtest = (
+        backtest_of(shop, found, terms, max(warmup_days, settling), inputs, forecast) if source.backtest else None
+    )
+    whole = Catalogue(products, digest(inputs.hashes, shop, warmup_days))
+    facts, caveats, evidence = description.described(shop, source, found)
+    return ResolvedStage(
+        true=whole if found.is_catalogue else products[0].true,
+        assumed=whole if found.is_catalogue else products[0].assumed,
+        warmup_days=warmup_days,
+        assumptions=facts,
+        data_notes=notes,
+        caveats=caveats + ([f"There is no backtest, as {backtest}."] if isinstance(backtest, str) else []),
+        evidence=evidence,
+        replications=THEIR_REPLICATIONS if len(products) > MANY_PRODUCTS else None,
+        products=products,
+        backtest=None if isinstance(backtest, str) else backtest,
+    )

@@ -1,12 +1,14 @@
 """Resolve a scenario's cases to numbers, and refuse whatever cannot run before anything does."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import PurePath
+from functools import cached_property, partial
+from importlib import import_module
+from pathlib import Path, PurePath
 from typing import Any
 
 from policysim.policies.options import Options, UserOptions
 from policysim.policies.plans import Brief, Limit, implementation
+from policysim.scenarios.catalogue.products import Catalogue
 from policysim.scenarios.scenario import Scenario
 from policysim.scenarios.schema import Case
 from policysim.scenarios.stages import STAGES, DecisionSchema
@@ -51,6 +53,15 @@ class ResolvedCase:
         limits = (limit for stage in self.stages.values() for limit in stage.vital_limits)
         return [limit for limit in limits if limit.metric.name not in self.case.require]
 
+    @property
+    def is_catalogue(self) -> bool:
+        return any(stage.is_catalogue for stage in self.stages.values())
+
+    def part(self, name: str) -> Any:
+        """The module of that name for this case's stage."""
+        (stage,) = self.stages
+        return import_module(f"policysim.scenarios.catalogue.{name}") if self.is_catalogue else STAGES[stage].part(name)
+
     def policy(self, name: str) -> dict[str, Assignment]:
         if name not in self.policies:
             raise InputError(f"there is no policy {name!r}. {suggestion(name, self.policies)}")
@@ -87,9 +98,9 @@ def _resolved(case: Case, inputs: Inputs) -> ResolvedCase:
     if suggested and "replications" not in case.run.model_fields_set:
         case = replace(case, run=case.run.model_copy(update={"replications": max(suggested)}))
     limits = tuple(
-        Limit(case.metrics[name], side, value)  # type: ignore[arg-type]
+        Limit(case.metrics[name], side, value, per_product=requirement.per_product)  # type: ignore[arg-type]
         for name, requirement in case.require.items()
-        for side, value in requirement.model_dump(exclude_none=True).items()
+        for side, value in requirement.sides.items()
     )
     assumed = {
         decision: stage.briefs.get(decision, stage.assumed)
@@ -120,16 +131,29 @@ def assignment_of(options: Options, brief: Brief, schema: DecisionSchema, inputs
     """With any code of the user's read into the brief, and checked against the model."""
     with prefixed(at):
         brief = replace(brief, files=_code(options, inputs))
-    with blaming(at):
-        _check(options, brief, schema)
+    products = brief.model.products if isinstance(brief.model, Catalogue) else []
+    for product in products[: 1 if isinstance(options, UserOptions) else None]:
+        with prefixed(f"product {product.code!r}"), blaming(at):
+            _check(options, replace(brief, model=product.assumed), schema)
+    if not products:
+        with blaming(at):
+            _check(options, brief, schema)
     return Assignment(options, brief)
+
+
+def assignment_for(case: ResolvedCase, options: Options, decision: str, at: str) -> Assignment:
+    """For a built-in controller that the scenario does not list."""
+    ((name, stage),) = case.stages.items()
+    brief = Brief(stage.assumed, case.case.run.seed, case.limits)
+    return assignment_of(options, brief, STAGES[name].decisions[decision], Inputs(Path()), at)
 
 
 def _code(options: Options, inputs: Inputs) -> dict[str, bytes]:
     names = list(dict.fromkeys([options.file, *options.uses])) if isinstance(options, UserOptions) else []
     if len({PurePath(name).name for name in names}) < len(names):
         raise InputError("two files in `uses` have the same name. Rename one.")
-    return {name: inputs.once(("code", name), lambda name=name: inputs.read(name)) for name in names}  # type: ignore[misc]
+    read = {options.file: inputs.read_module} if isinstance(options, UserOptions) and options.is_installed else {}
+    return {name: inputs.once(("code", name), partial(read.get(name, inputs.read), name)) for name in names}
 
 
 def _check(options: Options, brief: Brief, schema: DecisionSchema) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from policysim.scenarios.stages import STAGES
 from policysim.scenarios.study import yardsticks
 from policysim.scenarios.study.cases import ResolvedCase
 from policysim.scenarios.study.findings import Tables
@@ -33,12 +32,14 @@ def gather(
     for index in range(len(cases)) if len(cases) <= ILLUSTRATED_CASES else [foremost]:
         case = cases[index]
         found = [("cost_distribution", _cost_distribution(judged[index]))]
-        if any(plan.origin == "learning" for contender in contenders[index].values() for plan in contender.plans):
+        if not case.is_catalogue and any(
+            plan.origin == "learning" for contender in contenders[index].values() for plan in contender.plans
+        ):
             found.append(("cost_over_time", _cost_over_time(contenders[index], case.case.run.replications)))
-        for name, stage in case.stages.items():
+        for stage in case.stages.values():
             found += stage.evidence.items()
-            for policy, contender in contenders[index].items():
-                pictures = STAGES[name].part("evidence").illustrate(contender, case.case.run.replications)
+            for policy, contender in () if case.is_catalogue else contenders[index].items():
+                pictures = case.part("evidence").illustrate(contender, case.case.run.replications)
                 found += [(title, table.assign(policy=policy)) for title, table in pictures.items()]
         for title, table in found:
             parts[title].append(table.assign(case=case.case.label))

@@ -1,14 +1,18 @@
 """Write files whole or not at all, and tables so that text stays text."""
 
+import io
 import os
 import sys
 from collections.abc import Callable
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 
 import pandas as pd
 
 from policysim.sim.errors import InputError
+
+SHEET_ROWS = 2**20
 
 
 def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
@@ -30,16 +34,26 @@ def as_csv(table: pd.DataFrame) -> bytes:
     return content.encode("ascii" if content.isascii() else "utf-8-sig")
 
 
+def as_workbook(table: pd.DataFrame) -> bytes:
+    if len(table) >= SHEET_ROWS:
+        raise InputError(f"the table has {len(table):,} rows, more than a spreadsheet holds. Write it as .csv.")
+    content, options = io.BytesIO(), {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
+    with pd.ExcelWriter(content, "xlsxwriter", engine_kwargs={"options": options}) as writer:
+        writer.book.set_properties({"created": datetime(2000, 1, 1)})  # so that the same table gives the same file
+        table.to_excel(writer, index=False, freeze_panes=(1, 0))
+        writer.book.worksheets()[0].autofit()
+    return content.getvalue()
+
+
 def export(table: pd.DataFrame, path: Path | None, overwrite: bool) -> None:
     """To a file or, without one, to standard output."""
-    content = as_csv(table)
     if path is None:
-        sys.stdout.write(content.decode("utf-8-sig"))
+        sys.stdout.write(as_csv(table).decode("utf-8-sig"))
         sys.stdout.flush()
         return
-    if path.suffix.lower() != ".csv" or path.is_dir():
-        raise InputError(f"{path}: the table is written as CSV, so name a file that ends in .csv.")
-    write_new(path, content, overwrite)
+    if path.suffix.lower() not in (".csv", ".xlsx") or path.is_dir():
+        raise InputError(f"{path}: name a file that ends in .csv or .xlsx.")
+    write_new(path, (as_csv if path.suffix.lower() == ".csv" else as_workbook)(table), overwrite)
 
 
 def free_name(path: Path, content: bytes, overwrite: bool) -> Path:

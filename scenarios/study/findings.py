@@ -16,16 +16,18 @@ COLUMNS = {
         *("case", "policy", "baseline", "metric", "difference", "low", "high", "verdict"),
         *("share", "replications_needed"),
     ],
-    "requirements": ["case", "policy", "metric", "side", "limit", "mean", "low", "high", "met", "close"],
+    "requirements": ["case", "policy", "metric", "side", "limit", "mean", "low", "high", "met", "close", "where"],
+    "backtest": ["case", "policy", "metric", "replayed", "expected", "low", "high", "outside"],
 }
 
 
 @dataclass
 class Findings:
     record: dict[str, Any]  # the content of run.json
-    tables: Tables  # those in COLUMNS
+    tables: Tables  # those in COLUMNS, and a catalogue's `products`
     replications: pd.DataFrame
     gather_evidence: Callable[[], Tables]
+    pack_policies: Callable[[], bytes | None] = lambda: None  # for `decide`
 
     @cached_property
     def evidence(self) -> Tables:

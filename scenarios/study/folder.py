@@ -13,12 +13,13 @@ import pandas as pd
 from policysim.scenarios.study.export import as_csv, write_atomically
 from policysim.scenarios.study.findings import COLUMNS, FORMAT_VERSION, Findings
 from policysim.scenarios.study.keys import digest, engine
+from policysim.scenarios.study.stored_policies import FILE as POLICIES
 from policysim.scenarios.study.tasks import Arrays
 from policysim.sim.errors import InputError
 
 RECORD = "run.json"
 REPORTS = ("report.html", "report.pdf")
-RESULTS = ("summary.csv", "comparisons.csv", "replications.parquet", "tables")
+RESULTS = ("summary.csv", "comparisons.csv", "by_product.csv", "replications.parquet", "tables", POLICIES)
 WORK = ".policysim"
 PUBLISHING = "publishing"  # present while the results are being moved into place
 WRITTEN = "written"  # an empty file named by the hash of each result that was written here
@@ -64,9 +65,13 @@ def publish(findings: Findings, store: WorkStore) -> None:
     (staged / "tables").mkdir(parents=True)
     (staged / "summary.csv").write_bytes(as_csv(findings.tables["summary"]))
     (staged / "comparisons.csv").write_bytes(as_csv(findings.comparisons))
+    if "products" in tables:
+        (staged / "by_product.csv").write_bytes(as_csv(tables["products"]))
     findings.replications.to_parquet(staged / "replications.parquet", index=False, use_dictionary=["case", "policy"])
     for name, table in tables.items():
         table.to_parquet(staged / "tables" / f"{name}.parquet", index=False)
+    if policies := findings.pack_policies():
+        (staged / POLICIES).write_bytes(policies)
     record = findings.record | {"tables": list(tables)}
     (staged / RECORD).write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
     for path in staged.glob("*.csv"):
@@ -74,13 +79,14 @@ def publish(findings: Findings, store: WorkStore) -> None:
 
     earlier = record_at(folder / RECORD) or {}
     outdated = [f"tables/{name}.parquet" for name in earlier.get("tables", []) if re.fullmatch(r"\w+", name)]
+    outdated += ["by_product.csv"] * ("products" in earlier.get("tables", []))
     if earlier != record or not store.reused:
         outdated += REPORTS
     (store.work / PUBLISHING).touch()
-    for name in (RECORD, *outdated):
+    for name in (RECORD, *outdated, *[POLICIES] * bool(earlier)):
         (folder / name).unlink(missing_ok=True)
     (folder / "tables").mkdir(exist_ok=True)
-    for path in [*staged.glob("*.csv"), *staged.rglob("*.parquet"), staged / RECORD]:
+    for path in [*staged.glob("*.csv"), *staged.glob(POLICIES), *staged.rglob("*.parquet"), staged / RECORD]:
         path.replace(folder / path.relative_to(staged))
     (store.work / PUBLISHING).unlink()
     shutil.rmtree(staged)
@@ -99,7 +105,7 @@ def is_edited(path: Path) -> bool:
     return written.is_dir() and path.is_file() and not (written / digest(path.read_bytes())).exists()
 
 
-def load(folder: Path) -> Findings:
+def readable_record(folder: Path) -> dict[str, Any]:
     record = record_at(folder / RECORD)
     if record is None:
         mend = "It did not finish: run it again to resume." if (folder / WORK).is_dir() else "Name a run folder."
@@ -108,8 +114,14 @@ def load(folder: Path) -> Findings:
         raise InputError(
             f"{folder} is in format {record['format_version']}, from a later policysim. Upgrade to open it."
         )
+    return record
+
+
+def load(folder: Path) -> Findings:
+    record = readable_record(folder)
     tables = {name: _read(folder / "tables" / f"{name}.parquet") for name in record.pop("tables")}
-    statistics = {name: tables.pop(name) for name in COLUMNS}
+    statistics = {name: tables.pop(name, pd.DataFrame(columns=columns)) for name, columns in COLUMNS.items()}
+    statistics |= {"products": tables.pop("products")} if "products" in tables else {}
     return Findings(record, statistics, _read(folder / "replications.parquet"), lambda: tables)
 
 

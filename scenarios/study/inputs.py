@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from hashlib import sha256
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +11,9 @@ import pandas as pd
 
 from policysim.policies.options import Options
 from policysim.policies.plans import Limit
+from policysim.scenarios.catalogue.products import Backtest, Catalogue, Product
 from policysim.scenarios.files import read_bytes
+from policysim.sim.errors import InputError
 
 T = TypeVar("T")
 
@@ -28,6 +31,21 @@ class Inputs:
         content = read_bytes(self._folder / Path(name.replace("\\", "/")).expanduser(), MAX_FILE_BYTES)
         self.hashes[name] = sha256(content).hexdigest()
         return content
+
+    def read_module(self, name: str) -> bytes:
+        """A hash of the source of an installed module's whole package, so that a change to it is noticed."""
+        try:
+            found = find_spec(name.partition(".")[0])
+        except (ImportError, ValueError):
+            found = None
+        if found is None:
+            raise InputError(f"there is no installed module {name!r}. For a file, write its name with .py.")
+        files = [
+            file for folder in found.submodule_search_locations or [] for file in sorted(Path(folder).rglob("*.py"))
+        ]
+        files = files or [Path(found.origin or "")] * found.has_location
+        self.hashes[name] = sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+        return self.hashes[name].encode()
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """Share between the cases of a sweep what does not differ between them."""
@@ -50,6 +68,12 @@ class ResolvedStage:
     vital_limits: tuple[Limit, ...] = ()  # which hold without being asked for
     referees: dict[str, Options] = field(default_factory=dict)  # told the true model, to measure every policy by
     cost_note: str = ""  # what the cost means, where that is not plain; a gap names one of the baseline's metrics
+    products: list[Product] = field(default_factory=list)  # of a shop that was fitted to a history
+    backtest: Backtest | None = None
+
+    @property
+    def is_catalogue(self) -> bool:
+        return isinstance(self.true, Catalogue)
 
     @property
     def is_told_truly(self) -> bool:

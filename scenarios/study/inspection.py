@@ -1,29 +1,45 @@
-"""A policy on its own: its look-up table, the events of one replication, or a short rehearsal."""
+"""A policy on its own: its look-up table, or the events of one replication."""
 
 import shlex
 
 import pandas as pd
 
 from policysim.policies.plans import implementation
+from policysim.scenarios.catalogue.one_product import contender_of
+from policysim.scenarios.rollout.min_max import nearest
 from policysim.scenarios.stages import STAGES
 from policysim.scenarios.study.cases import ResolvedCase, Study
 from policysim.scenarios.study.runner import prepare
+from policysim.scenarios.study.tasks import Contender
 from policysim.scenarios.study.workers import Workers
 from policysim.scenarios.sweep import as_toml
 from policysim.scenarios.validation import blaming
-from policysim.sim.errors import InputError, RunError
+from policysim.sim.errors import InputError
 
 
-def solve(study: Study, policy: str) -> pd.DataFrame:
+def solve(study: Study, policy: str, min_max: bool = False, product: str | None = None) -> pd.DataFrame:
     """A sweep gives the tables one after another, with a `case` column."""
     tables, facts = {}, {}
     for resolved in study.cases:
         with study.scenario.blaming(resolved.case.label):
-            decision, assignment = next(iter(resolved.policy(policy).items()))
+            with Workers(None) as workers:
+                if min_max or (resolved.is_catalogue and product is None):
+                    table = nearest(resolved, policy, workers)
+                    tables[resolved.case.label] = table[table["product"] == product] if product else table
+                    facts[resolved.case.label] = table.attrs
+                    continue
+                decision, assignment = next(iter(resolved.policy(policy).items()))
+                if product is not None:
+                    assignment, _ = _contender(resolved, policy, product, workers).controllers[decision]
             with blaming(f"policies.{policy}.{decision}"):
                 plan, columns = implementation(assignment.options).tabulate(assignment.options, assignment.brief)
         tables[resolved.case.label] = pd.DataFrame(columns, copy=False)
-        facts[resolved.case.label] = {"description": plan.description, "notes": plan.notes, **plan.settings}
+        facts[resolved.case.label] = {
+            "description": plan.description,
+            "notes": plan.notes,
+            "origin": plan.origin,
+            **plan.settings,
+        }
     if len(tables) == 1:
         (table,), (found,) = tables.values(), facts.values()
         table.attrs = found
@@ -37,7 +53,7 @@ def solve(study: Study, policy: str) -> pd.DataFrame:
     return table
 
 
-def trace(study: Study, policy: str, replication: int, days: int | None) -> pd.DataFrame:
+def trace(study: Study, policy: str, replication: int, days: int | None, product: str | None = None) -> pd.DataFrame:
     resolved = _only_case(study)
     with study.scenario.blaming(resolved.case.label):
         count, whole_run = resolved.case.run.replications, resolved.warmup_days + resolved.days
@@ -45,26 +61,18 @@ def trace(study: Study, policy: str, replication: int, days: int | None) -> pd.D
             raise InputError(f"there is no replication {replication}. They are numbered from 0 to {count - 1}.")
         if days is not None and days < 1:
             raise InputError(f"days must be at least 1, not {days}.")
-        (contender,) = prepare([(resolved, policy, resolved.policy(policy))], Workers())
+        with Workers(None) as workers:
+            contender = _contender(resolved, policy, product, workers)
         (stage,) = resolved.stages
         return STAGES[stage].part("trace").trace(contender, replication, min(days or whole_run, whole_run))
 
 
-def rehearse(study: Study) -> None:
-    """Let users' own controllers decide for a few days, since loading their code shows little."""
-    resolved = study.cases[0]
-    own = [
-        (resolved, name, policy)
-        for name, policy in resolved.policies.items()
-        if any(a.brief.files for a in policy.values())
-    ]
-    with study.scenario.blaming(resolved.case.label):
-        try:
-            for contender in prepare(own, Workers()):
-                with contender.world(contender.shared_worlds(range(3))[0]) as world:
-                    world.run(min(14, contender.warmup_days + contender.days))
-        except RunError as error:
-            raise InputError(str(error)) from error
+def _contender(case: ResolvedCase, policy: str, product: str | None, workers: Workers) -> Contender:
+    if case.is_catalogue:
+        return contender_of(case, policy, product, workers)
+    if product is not None:
+        raise InputError("only a catalogue has products to choose from. Leave out --product.")
+    return prepare([(case, policy, case.policy(policy))], workers)[0]
 
 
 def _only_case(study: Study) -> ResolvedCase:

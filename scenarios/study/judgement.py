@@ -1,14 +1,15 @@
 """All the statistics of one case."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from policysim.policies.plans import Limit
 from policysim.scenarios.schema import Case
 from policysim.scenarios.study import statistics
-from policysim.scenarios.study.statistics import Columns, Interval
+from policysim.scenarios.study.replay import Replay
+from policysim.scenarios.study.statistics import Columns, Interval, Shifts
 from policysim.sim.metrics import COST, Metric
 
 Row = dict[str, Any]
@@ -18,6 +19,7 @@ Row = dict[str, Any]
 class Check:
     limit: Limit
     estimate: Interval
+    where: str = ""  # if not in the simulation as a whole
 
     @property
     def met(self) -> bool:
@@ -31,16 +33,23 @@ class Check:
 
 class Judgement:
     def __init__(
-        self, case: Case, limits: tuple[Limit, ...], columns: dict[str, Columns], vital: Sequence[Limit] = ()
+        self,
+        case: Case,
+        limits: tuple[Limit, ...],
+        columns: dict[str, Columns],
+        vital: Sequence[Limit] = (),
+        shifts: Mapping[str, Shifts] | None = None,
+        replay: Replay | None = None,
+        further: Mapping[str, list[Check]] | None = None,
     ) -> None:
         """A vital limit joins the others only where some policy misses it."""
-        self.case, self.columns = case, columns
+        self.case, self.columns, self.shifts, self.replay = case, columns, shifts or {}, replay
         run, metrics = case.run, case.metrics.values()
         self.estimates = {
             policy: {
                 metric.name: found
                 for metric in metrics
-                if (found := statistics.estimate(metric, replications, run.confidence))
+                if (found := statistics.estimate(metric, replications, run.confidence, self.shifts.get(policy)))
             }
             for policy, replications in columns.items()
         }
@@ -62,7 +71,7 @@ class Judgement:
             if not all(Check(limit, estimates[limit.metric.name]).met for estimates in self.estimates.values()):
                 limits += (limit,)
         self.checks = {
-            policy: [Check(limit, estimates[limit.metric.name]) for limit in limits]
+            policy: [Check(limit, estimates[limit.metric.name]) for limit in limits] + (further or {}).get(policy, [])
             for policy, estimates in self.estimates.items()
             if policy not in case.oracles
         }
@@ -74,20 +83,37 @@ class Judgement:
         return all(check.met for check in self.checks[policy])
 
     def difference(self, metric: Metric, policy: str, other: str, family: int) -> Interval:
-        return statistics.difference(
-            metric, self.columns[policy], self.columns[other], self.case.run.confidence, family
+        confidence = self.case.run.confidence
+        found = statistics.difference(metric, self.columns[policy], self.columns[other], confidence, family)
+        if not self.shifts:
+            return found
+        own, others = (self.shifts[name].of(metric, self.columns[name]) for name in (policy, other))
+        return statistics.widened(found, own - others, self.shifts[policy].freedom, confidence, family)
+
+    def needs_history(self, policy: str) -> bool:
+        """Whether the error of the fit would leave a comparison undecided, however many replications there were."""
+        if not self.shifts:
+            return False
+        mean, shifts = self.differences[policy][COST.name].mean, self.shifts[policy]
+        moves = shifts.metrics[COST.name] - self.shifts[self.case.baseline].metrics[COST.name]
+        exact = statistics.widened(
+            Interval(mean, mean, mean), moves, shifts.freedom, self.case.run.confidence, len(self.challengers)
         )
+        return statistics.verdict(exact, self.margin) == "undecided"
 
     def replications_needed(self, policy: str) -> float:
-        if self.verdicts.get(policy) != "undecided":
+        if self.verdicts.get(policy) != "undecided" or self.needs_history(policy):
             return math.nan
         found = self.differences[policy][COST.name]
         return statistics.replications_needed(found, self.margin, self.case.run.replications)
 
     def rows(self) -> dict[str, list[Row]]:
-        """The rows of the tables `summary`, `differences` and `requirements`."""
+        """The rows of the tables `backtest`, `summary`, `differences` and `requirements`."""
         case = self.case.label
+        metrics, run = [COST, *self.service], self.case.run
+        replayed = self.replay.rows(metrics, self.case.baseline, run.confidence) if self.replay else []
         return {
+            "backtest": [{"case": case, **row} for row in replayed],
             "summary": [
                 {"case": case, "policy": policy, "metric": metric, **found._asdict()}
                 for policy, estimates in self.estimates.items()
@@ -106,6 +132,7 @@ class Judgement:
                     **check.estimate._asdict(),
                     "met": check.met,
                     "close": check.close,
+                    "where": check.where,
                 }
                 for policy, checks in self.checks.items()
                 for check in checks

@@ -6,11 +6,13 @@ from typing import Literal
 
 from policysim.scenarios.study import statistics
 from policysim.scenarios.study.judgement import Check, Judgement
+from policysim.scenarios.study.replay import Outcome
 from policysim.scenarios.study.statistics import Interval
 from policysim.scenarios.study.wording import joined, limit_text, measure, money, money_range, percent, stated
 from policysim.sim.metrics import COST, Metric
 
 FEW_REPLICATIONS = 30
+SAVING = Metric("saving_per_day", "Saving per day", "money")
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,14 @@ def recommend(judged: Judgement, baseline_origin: str) -> Recommendation:
     baseline = judged.case.baseline
     acceptable = sorted(filter(judged.meets, judged.challengers), key=judged.cost)
     if judged.meets(baseline):
-        acceptable = [policy for policy in acceptable if judged.verdicts[policy] == "better"]
+        acceptable = [
+            policy for policy in acceptable if judged.verdicts[policy] == "better" and _supported(judged, policy) > 0
+        ]
     chosen = acceptable[0] if acceptable else baseline if judged.meets(baseline) else None
     remarks = [
         *_runner_up(judged, acceptable),
         *_passed_over(judged, chosen),
+        *_of_the_replay(judged, chosen),
         *_doubts(judged, chosen, baseline_origin),
     ]
     if chosen is None:
@@ -39,9 +44,69 @@ def recommend(judged: Judgement, baseline_origin: str) -> Recommendation:
     if chosen == baseline:
         return Recommendation("keep", baseline, _keep_sentence(judged), remarks)
     mean, low, high = judged.differences[chosen][COST.name]
-    daily = Interval(-mean, -high, -low)
+    daily, supported = Interval(-mean, -high, -low), _supported(judged, chosen)
+    sentence = _switch_sentence(judged, chosen, daily)
+    if supported < daily.mean:
+        daily = Interval(supported, min(supported, daily.low), daily.high)
+        sentence = _replayed_sentence(judged, chosen, supported)
     in_all = Interval(*(amount * judged.case.span_days for amount in daily)) if _has_a_long_run(judged) else None
-    return Recommendation("switch", chosen, _switch_sentence(judged, chosen, daily), remarks, daily, in_all)
+    return Recommendation("switch", chosen, sentence, remarks, daily, in_all)
+
+
+def _surprises(judged: Judgement, policy: str) -> dict[Metric, Outcome]:
+    """What the replay gave, where the model did not expect it."""
+    replay, baseline, confidence = judged.replay, judged.case.baseline, judged.case.run.confidence
+    if replay is None:
+        return {}
+    found = {metric: replay.outcome(policy, metric, confidence) for metric in (COST, *judged.service)}
+    found |= {SAVING: replay.saving(policy, baseline, confidence)} if policy != baseline else {}
+    return {metric: outcome for metric, outcome in found.items() if outcome.is_outside}
+
+
+def _supported(judged: Judgement, policy: str) -> float:
+    """The saving a day that can be claimed: the model's, or the replay's if that is less and the model failed there."""
+    saving = -judged.differences[policy][COST.name].mean
+    if judged.replay is None or not _surprises(judged, policy):
+        return saving
+    return min(saving, judged.replay.saving(policy, judged.case.baseline, judged.case.run.confidence).replayed)
+
+
+def _replayed_sentence(judged: Judgement, chosen: str, saving: float) -> str:
+    assert judged.replay
+    baseline, run = judged.case.baseline, judged.case.run
+    amount, in_all = (money(abs(saving) * days, run.currency) for days in (1, judged.case.span_days))
+    effect = (
+        f"saved {amount} a day, or {in_all} a year" if saving >= 0 else f"cost {amount} a day more, or {in_all} a year"
+    )
+    why = "" if judged.meets(baseline) else ", the cheapest policy that meets the requirements"
+    changes = "".join(
+        f" Its {metric.label.lower()} there was "
+        + " against ".join(
+            measure(metric, judged.replay.outcome(policy, metric, run.confidence).replayed)
+            for policy in (chosen, baseline)
+        )
+        + "."
+        for metric in judged.service
+    )
+    return (
+        f'Switch to "{chosen}"{why}, but count on no more than the replay showed: against "{baseline}" it {effect}, '
+        f"over the last {judged.replay.days:,} days.{changes}"
+    )
+
+
+def _of_the_replay(judged: Judgement, chosen: str | None) -> list[str]:
+    remarks, currency, policy = [], judged.case.run.currency, chosen or judged.case.baseline
+    surprises = [
+        f"its {metric.label.lower()} was {measure(metric, found.replayed, currency)}, not "
+        f"{measure(metric, found.low, currency)} to {measure(metric, found.high, currency)}"
+        for metric, found in _surprises(judged, policy).items()
+    ]
+    if surprises:
+        remarks.append(f'The replay of "{policy}" fell outside what the model expected: {"; ".join(surprises)}.')
+    for name, outcome in judged.verdicts.items():
+        if outcome == "better" and name != chosen and _supported(judged, name) <= 0:
+            remarks.append(f'"{name}" is cheaper in the simulation, but it saved nothing in the replay.')
+    return remarks
 
 
 def _has_a_long_run(judged: Judgement) -> bool:
@@ -92,7 +157,9 @@ def _keep_sentence(judged: Judgement) -> str:
     verdicts = set(judged.verdicts.values())
     if not verdicts:
         return f'Keep the baseline, "{baseline}": it costs {cost}, and no other policy was tried.'
-    if "better" in verdicts:
+    if any(outcome == "better" and judged.meets(policy) for policy, outcome in judged.verdicts.items()):
+        reason = "the replay does not bear out the savings that the model promises"
+    elif "better" in verdicts:
         reason = "no policy that is clearly cheaper meets the requirements"
     elif "undecided" in verdicts:
         reason = "no other policy has been shown to be cheaper"
@@ -149,6 +216,7 @@ def _doubts(judged: Judgement, chosen: str | None, baseline_origin: str) -> list
         if outcome == "undecided" and run.replications > 1:
             needed = judged.replications_needed(policy)
             mend = f"about {needed:,.0f} replications would" if needed < 1e7 else "only a wider run.indifference would"
+            mend = "only more history would" if judged.needs_history(policy) else mend
             remarks.append(f'"{policy}" is undecided against the baseline: {mend} settle it.')
     if run.replications == 1:
         remarks.append("One replication gives no interval, so nothing can be decided. Raise run.replications.")
@@ -168,7 +236,7 @@ def _missed(checks: list[Check]) -> str:
         if limit.failure:
             return limit.failure
         reached = percent(value, 2) if metric.unit == "share" else measure(metric, value)
-        doubt = " (within its margin of error)" if check.close else ""
+        doubt = " (within its margin of error)" if check.close else f" {check.where}".rstrip()
         return f"its {metric.label.lower()} is {reached}{doubt}, not {limit_text(metric, limit.side, limit.value)}"
 
     return joined([described(check) for check in checks if not check.met])

@@ -61,8 +61,7 @@ def run_record(study: Study, judged: list[Judgement], contenders: list[dict[str,
 def _case_record(resolved: ResolvedCase, judged: Judgement, contenders: dict[str, Contender]) -> dict[str, Any]:
     case, stages = resolved.case, resolved.stages
     caveats = [caveat for stage in stages.values() for caveat in stage.caveats]
-    for name in stages:
-        caveats += STAGES[name].part("caveats").caveats(resolved, judged, contenders)
+    caveats += resolved.part("caveats").caveats(resolved, judged, contenders)
     unsettled = [f'"{name}"' for name, contender in contenders.items() if not contender.converged]
     if unsettled:
         caveats.append(
@@ -80,6 +79,10 @@ def _case_record(resolved: ResolvedCase, judged: Judgement, contenders: dict[str
         "assumptions": {label: text for stage in stages.values() for label, text in stage.assumptions.items()},
         "data_notes": [note for stage in stages.values() for note in stage.data_notes],
         "caveats": caveats,
+        "products": sum(len(stage.products) for stage in stages.values() if stage.is_catalogue),
+        "fit_error": bool(judged.shifts),
+        "backtest": judged.replay
+        and {key: getattr(judged.replay, key) for key in ("first", "last", "days", "unknown", "left_out", "trained")},
         "policies": {name: _policy_record(contender) for name, contender in contenders.items()},
     }
 

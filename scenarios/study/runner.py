@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from policysim.scenarios.catalogue import parts, simulation
+from policysim.scenarios.catalogue.outcome import kept_metrics
 from policysim.scenarios.study.cases import Assignment, ResolvedCase, Study
 from policysim.scenarios.study.statistics import Columns
 from policysim.scenarios.study.tasks import Contender, Prepare, unpacked
@@ -45,7 +47,7 @@ def evaluate(
     tasks = [
         block
         for contender, count in zip(contenders, replications, strict=True)
-        for block in contender.blocks(count, block_size)
+        for block in (() if contender.parts else contender.blocks(count, block_size))
     ]
     values = np.empty((len(names), starts[-1]))
     for task, arrays in workers.run("Simulating", tasks):
@@ -58,20 +60,34 @@ def evaluate(
 
 def simulate(
     study: Study, workers: Workers, block_size: int | None
-) -> tuple[list[dict[str, Contender]], list[dict[str, Columns]], pd.DataFrame]:
-    """By case and policy, the contenders and their replications; and those replications as one table."""
+) -> tuple[list[dict[str, Contender]], list[dict[str, Columns]], list[dict[str, Columns]], pd.DataFrame]:
+    """By case and policy: the contenders, their replications, and a catalogue's by product. Then all in one table."""
     entries = [(case, name, policy) for case in study.cases for name, policy in case.policies.items()]
-    contenders = prepare(entries, workers)
+    plain = iter(prepare([entry for entry in entries if not entry[0].is_catalogue], workers))
+    contenders = [
+        parts.prepare(case, name, case.stages["shop"].products, case.warmup_days, case.days, workers)
+        if case.is_catalogue
+        else next(plain)
+        for case, name, _ in entries
+    ]
     counts = [case.case.run.replications for case, _, _ in entries]
     metrics = [metric for metric in study.cases[0].case.metrics.values() if metric.per_replication]
     names = [metric.name for metric in metrics]
     values = evaluate(contenders, counts, names, workers, block_size)
+    by_product: dict[str, dict[str, Columns]] = {case.case.label: {} for case in study.cases}
+    for (case, name, _), whole, end, count in zip(entries, contenders, np.cumsum(counts), counts, strict=True):
+        if whole.parts:
+            totals, by_product[case.case.label][name] = simulation.simulate(
+                whole.parts, count, workers, kept_metrics(case), block_size
+            )
+            for metric, total in totals.items():
+                values[names.index(metric), end - count : end] = total
     _fill_ratios(metrics, dict(zip(names, values, strict=True)))
 
-    prepared, parts = iter(contenders), iter(np.split(values, np.cumsum(counts)[:-1], axis=1))
+    prepared, pieces = iter(contenders), iter(np.split(values, np.cumsum(counts)[:-1], axis=1))
     by_case = [{name: next(prepared) for name in case.policies} for case in study.cases]
     columns: list[dict[str, Columns]] = [
-        {name: dict(zip(names, next(parts), strict=True)) for name in case.policies} for case in study.cases
+        {name: dict(zip(names, next(pieces), strict=True)) for name in case.policies} for case in study.cases
     ]
     table = {
         "case": _repeated((contender.case_label for contender in contenders), counts),
@@ -79,7 +95,7 @@ def simulate(
         "replication": np.concatenate([np.arange(count) for count in counts]),
         **dict(zip(names, values, strict=True)),
     }
-    return by_case, columns, pd.DataFrame(table, copy=False)
+    return by_case, columns, list(by_product.values()), pd.DataFrame(table, copy=False)
 
 
 def _fill_ratios(metrics: list[Metric], rows: dict[str, Floats]) -> None:

@@ -26,6 +26,37 @@ class Interval(NamedTuple):
         return (self.high - self.low) / 2
 
 
+class Shifts(NamedTuple):
+    """How a policy's metrics move when demand is refitted: by (half of the replications, refit)."""
+
+    metrics: Columns
+    freedom: int
+
+    def of(self, metric: Metric, columns: Columns) -> Floats:
+        if metric.kind == "mean":
+            return self.metrics[metric.name]
+        (above, below), (top, bottom) = (
+            (self.metrics[name] for name in metric.of),
+            (columns[name].mean() for name in metric.of),
+        )
+        return (above - top / bottom * below) / bottom if bottom else 0 * above
+
+
+def spread_of(shifts: Floats) -> tuple[Floats, Floats]:
+    """Their mean and deviation over the refits. What the two halves do not share is the simulation's own noise."""
+    means = shifts.mean(axis=1, keepdims=True)
+    first, second = shifts - means
+    shared, whole = (first * second).mean(axis=0), ((first + second) ** 2).mean(axis=0) / 4
+    return means.mean(axis=(0, 1)), np.sqrt(np.maximum(shared, whole / 10) + (means[0, 0] - means[1, 0]) ** 2 / 4)
+
+
+def widened(found: Interval, shifts: Floats, freedom: int, confidence: float, family: int = 1) -> Interval:
+    """For the error of a fit. Where refits mostly move a figure one way, the interval follows them."""
+    moved, spread = map(float, spread_of(shifts))
+    reach = math.hypot(found.half_width, spread * stdtrit(freedom, 1 - (1 - confidence) / (2 * family)))
+    return Interval(found.mean, min(found.mean + moved - reach, found.low), max(found.mean + moved + reach, found.high))
+
+
 def interval(values: Floats, confidence: float, family: int = 1) -> Interval:
     """Student's t, with Bonferroni's correction, so that `family` such intervals hold together."""
     mean, error = map(float, mean_and_error(values))
@@ -33,12 +64,13 @@ def interval(values: Floats, confidence: float, family: int = 1) -> Interval:
     return Interval(mean, mean - half_width, mean + half_width)
 
 
-def estimate(metric: Metric, columns: Columns, confidence: float) -> Interval | None:
+def estimate(metric: Metric, columns: Columns, confidence: float, shifts: Shifts | None = None) -> Interval | None:
     """None for a metric that does not apply, or a tail figure that too few replications support."""
     if metric.optional and math.isnan(columns[metric.name][0]):
         return None
     if metric.per_replication:
-        mean, low, high = interval(contributions(metric, columns), confidence)
+        found = interval(contributions(metric, columns), confidence)
+        mean, low, high = widened(found, shifts.of(metric, columns), shifts.freedom, confidence) if shifts else found
         ceiling = 1 if metric.unit == "share" and mean <= 1 else None  # a shortfall can exceed the whole
         return Interval(mean, *np.clip([low, high], 0, ceiling).tolist())
     values = columns[metric.of[0]]

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from policysim.policies.plans import Plan, implementation
+from policysim.scenarios.catalogue.products import Product
 from policysim.scenarios.study.cases import Assignment, ResolvedCase
 from policysim.scenarios.study.keys import digest
 from policysim.scenarios.sweep import ONLY_CASE
 from policysim.scenarios.validation import blaming
-from policysim.sim.arrays import Array
+from policysim.sim.arrays import Array, Ints
+from policysim.sim.decisions import Controller
 from policysim.sim.errors import DecisionError, InputError, RunError
-from policysim.sim.streams import Streams
+from policysim.sim.streams import Purpose, Streams
 from policysim.sim.world import World, lanes_for
 
 Arrays = dict[str, Array]
@@ -65,6 +67,9 @@ class Contender:
     warmup_days: int
     days: int
     referees: dict[str, tuple[Assignment, Plan]]
+    purpose: Purpose = Purpose.EVALUATION
+    parts: tuple["Contender", ...] = ()  # of a catalogue, which does not run as one world
+    products: tuple[Product, ...] = ()  # of such a part
 
     @classmethod
     def of(cls, case: ResolvedCase, name: str, policy: dict[str, Assignment], plans: dict[str, Plan]) -> "Contender":
@@ -78,7 +83,7 @@ class Contender:
     @cached_property
     def key(self) -> str:
         assignments = {decision: assignment.key for decision, (assignment, _) in self.controllers.items()}
-        return digest(self.name, self.models, assignments, self.seed, self.warmup_days, self.days)
+        return digest(self.name, self.models, assignments, self.seed, self.warmup_days, self.days, self.purpose)
 
     @property
     def plans(self) -> list[Plan]:
@@ -89,8 +94,14 @@ class Contender:
         return all(plan.converged for plan in self.plans)
 
     @contextmanager
-    def world(self, replications: range) -> Iterator[World]:
-        lanes, streams = lanes_for(self.models, replications), Streams(self.seed)
+    def world(
+        self,
+        replications: range | Ints,
+        states: dict[str, Any] | None = None,
+        day: int = 0,
+        wrapped: Callable[[Controller], Controller] = lambda controller: controller,
+    ) -> Iterator[World]:
+        lanes, streams = lanes_for(self.models, replications), Streams(self.seed, self.purpose)
         controllers = {
             decision: implementation(assignment.options).start(
                 assignment.options, assignment.brief, plan, lanes, streams.open(f"{decision} by {self.name}", lanes)
@@ -98,7 +109,9 @@ class Contender:
             for decision, (assignment, plan) in (self.controllers | self.referees).items()
         }
         try:
-            yield World(self.models, lanes, streams, controllers)
+            yield World(
+                self.models, lanes, streams, {name: wrapped(each) for name, each in controllers.items()}, states, day
+            )
         except DecisionError as error:
             case = "" if self.case_label == ONLY_CASE else f"case {self.case_label}, "
             raise RunError(f"{case}policy {self.name!r}, {error}") from error

@@ -56,6 +56,14 @@ class Workers:
             if self._progress:
                 self._progress(step, done, len(tasks))
 
+    def in_order(self, step: str, tasks: Sequence[T]) -> Iterator[tuple[T, Arrays]]:
+        waiting, early = deque(tasks), dict[int, Arrays]()
+        for task, arrays in self.run(step, tasks):
+            early[id(task)] = arrays
+            while waiting and id(waiting[0]) in early:
+                ready = waiting.popleft()
+                yield ready, early.pop(id(ready))
+
     def _results(self, tasks: Sequence[T]) -> Iterator[tuple[T, Arrays]]:
         waiting: deque[T] = deque()
         for task in tasks:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from policysim.scenarios.schema import RunSettings
-from policysim.scenarios.stages import STAGES
 from policysim.scenarios.study import statistics
 from policysim.scenarios.study.cases import Assignment, ResolvedCase
 from policysim.scenarios.study.findings import Tables
@@ -39,8 +38,7 @@ def measure(
 ) -> Tables:
     optima, contrasts = {}, []
     for resolved, listed in zip(cases, contenders, strict=True):
-        (stage,) = resolved.stages
-        part = STAGES[stage].part("bounds")
+        part = resolved.part("bounds")
         if found := part.optimum(resolved, listed):
             optima[resolved.case.label] = resolved, resolved.policies[found] if isinstance(found, str) else found
         contrasts += [(resolved, contrast) for contrast in getattr(part, "contrasts", lambda _: [])(resolved)]
@@ -55,8 +53,7 @@ def measure(
             exact = all(plan.exact for plan in contender.plans)
             rows += [(case.label, policy, reference.mean(), exact, *gap) for policy, gap in _gaps(judgement, reference)]
             continue
-        (stage,) = resolved.stages
-        if found := STAGES[stage].part("bounds").lower_bound(resolved):
+        if found := resolved.part("bounds").lower_bound(resolved):
             gaps = _gaps(judgement, np.full(case.run.replications, found.cost))
             if not any(gap.high < 0 for _, gap in gaps):  # or else the run is too short to stand for the long run
                 bounds += [(case.label, policy, *found, *gap) for policy, gap in gaps]
@@ -104,6 +101,7 @@ def _costs(
         _key(case, policy): (listed[name], judgement.columns[name][COST.name])
         for case, listed, judgement in zip(cases, contenders, judged, strict=True)
         for name, policy in case.policies.items()
+        if not case.is_catalogue
     }
     unlisted = {_key(case, policy): (case, "the optimum", policy) for case, policy in wanted}
     solved = prepare([entry for key, entry in unlisted.items() if key not in known], workers, optional=True)

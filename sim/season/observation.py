@@ -17,6 +17,8 @@ DRAWS_PER_PERIOD = 1 << 20
 class SeasonObservation:
     """Arrays are shaped (replication, product), apart from `products` and `margin`, which broadcast to that."""
 
+    BY_PRODUCT = ("products", "margin")
+
     def __init__(self, state: SeasonState, model: SeasonModel, lanes: Lanes, stream: Stream) -> None:
         catalogue = model.catalogue
         self.period = state.next_to_choose + 1

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from policysim.sim.schema import BadKey, FileFormat, Money, Table, Whole
+from policysim.sim.schema import BadKey, FileFormat, Money, Table, Whole, as_a_file
 
 MAX_PRODUCTS = 100_000
 MAX_PERIODS = 1000
@@ -82,12 +82,8 @@ class SalesHistory(FileFormat):
     where: dict[str, str | list[str]] = Field(default_factory=dict)
 
 
-def _as_a_table(given: Any) -> Any:
-    return {"file": given} if isinstance(given, str) else given
-
-
 AnyProducts = Annotated[
-    Annotated[Products, Tag("count")] | Annotated[CatalogueFile, BeforeValidator(_as_a_table), Tag("catalogue")],
+    Annotated[Products, Tag("count")] | Annotated[CatalogueFile, BeforeValidator(as_a_file), Tag("catalogue")],
     Discriminator(lambda given: "catalogue" if isinstance(given, str | dict | CatalogueFile) else "count"),
 ]
 
@@ -114,7 +110,7 @@ class SeasonParameters(Table):
     dispersion: Annotated[float, Field(ge=1, le=MAX_DISPERSION)] | None = None
     fade_per_period: Fade | None = None
     fade_per_showing: Fade | None = None
-    history: Annotated[SalesHistory, BeforeValidator(_as_a_table)] | None = None
+    history: Annotated[SalesHistory, BeforeValidator(as_a_file)] | None = None
     assumed: Assumed = Assumed()
 
     @model_validator(mode="after")

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
 from policysim.sim.clock import DAY_NAMES, DAYS_IN_YEAR
-from policysim.sim.schema import Table, Whole
-from policysim.sim.shop.demand_keys import Weight
+from policysim.sim.schema import Table, Weight, Whole
 
 Factor = Annotated[float, Field(ge=0, le=1000)]
 

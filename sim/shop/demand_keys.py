@@ -6,12 +6,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from policysim.sim.schema import BadKey, FileFormat, Table, Whole
+from policysim.sim.schema import BadKey, FileFormat, Table, Weight, Whole
+from policysim.sim.shop.calendar_keys import Day
 
 MAX_MEAN_DEMAND = 100_000
+MAX_PRODUCTS = 100_000
+ALL_COLUMNS = "*"
 ROUNDING = 0.01  # how far a table of probabilities may be from summing to 1
 Mean = Annotated[float, Field(ge=0, le=MAX_MEAN_DEMAND)]
-Weight = Annotated[float, Field(ge=0, le=1e15)]
 
 
 def check_distribution(values: Sequence[float] | None, probabilities: list[float]) -> None:
@@ -73,19 +75,37 @@ class HistoryDemand(FileFormat):
     kind: Literal["history"]
     file: str
     date: str = "date"
-    units: str = "units"
+    units: str | Annotated[list[str], Field(min_length=1)] = "units"
     product: str | None = None
     where: dict[str, str | list[str]] = Field(default_factory=dict)
+    without: dict[str, str | list[str]] = Field(default_factory=dict)
     exclude: list[str] = Field(default_factory=list)
+    since: Day | None = None
+    until: Day | None = None
     date_format: str | None = None
     missing_days: Literal["zero", "unknown"] | None = None
     blank_cells: Literal["zero", "unknown"] | None = None
     family: Literal["poisson", "geometric", "negative_binomial", "table"] | None = None
     weekdays: bool | None = None
+    largest_line: Annotated[Whole, Field(ge=1)] | None = None
+    sold_out: str | None = None
+    on_hand: str | None = None
+    backtest: bool = True
+    held_out: Annotated[float, Field(ge=0.05, le=0.5)] = 0.25
+    fit_error: bool = True
+
+    @property
+    def has_a_column_each(self) -> bool:
+        return self.units == ALL_COLUMNS or isinstance(self.units, list)
 
     @model_validator(mode="after")
     def _excludes_products(self) -> Self:
-        if self.exclude and self.product is None:
+        for key in ("product", "sold_out", "on_hand") if self.has_a_column_each else ():
+            if getattr(self, key):
+                raise BadKey(key, "this needs a row for each product, but `units` names a column for each.")
+        if self.sold_out and self.on_hand:
+            raise BadKey("on_hand", "give either this or `sold_out`.")
+        if self.exclude and self.product is None and self.units != ALL_COLUMNS:
             raise BadKey("exclude", "this lists product codes, so name their column with `product`.")
         return self
 

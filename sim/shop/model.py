@@ -1,7 +1,8 @@
 """A shop's parameters, resolved to numbers."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,12 +20,18 @@ BLOCK_LANES = 20_480  # enough to spread SimPy's cost per event, and few enough 
 BLOCK_BYTES = 64_000_000
 
 YEARLY = "a yearly pattern (season, promotions or closed_dates)"
+SEVERAL = "several items"
 # Every feature that a shop with a single item can have.
 ONE_ITEM = frozenset(
     {
         *("backorders", "a capacity", "a weekday pattern", YEARLY, "order weekdays", "closed days"),
         *("a pack size", "a minimum order", "a random lead time", "a shelf life"),
     }
+)
+
+BY_ITEM = (
+    *("holding_cost", "shortage_cost", "order_cost", "unit_cost", "waste_cost", "stockout_cost", "lead_days"),
+    *("capacity", "pack_size", "minimum_order", "shelf_life_days", "opening_stock"),
 )
 
 PerLane = Any  # a number, or an array that broadcasts to (replication, item)
@@ -50,14 +57,20 @@ class ShopModel:
     opening_stock: PerLane = 0
     demand_index: PerLane = 0  # into `demands`
     items: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
+    codes: tuple[str, ...] = ("",)  # of the items
+    current_rule: PerLane = None  # (min, max), from the product table
+    replay: Ints | None = None  # demand by (day - 1, item), which is drawn where it is negative
+    replays: int = 0  # so many of the first replications meet that
 
     day_ends_hour = EVENING_HOUR
     replications_per_world = None
 
     @classmethod
-    def of(cls, shop: ShopParameters, demand: Demand, warmup_days: int = 0) -> "ShopModel":
+    def of(
+        cls, shop: ShopParameters, demand: Demand, warmup_days: int = 0, calendar: Calendar | None = None
+    ) -> "ShopModel":
         """`demand` is that of an ordinary week, before the season, promotions and closed days."""
-        calendar, leads = Calendar.of(shop, warmup_days), shop.lead_days
+        calendar, leads = calendar or Calendar.of(shop, warmup_days), shop.lead_days
         return cls(
             demands=(demand.times(calendar.demand_factors(shop)),),
             holding_cost=shop.holding_cost,
@@ -75,6 +88,41 @@ class ShopModel:
             calendar=calendar,
             opening_stock=shop.opening_stock or 0,
         )
+
+    @classmethod
+    def joined(cls, models: Sequence["ShopModel"]) -> "ShopModel":
+        """One model whose items are these, which share their calendar and delays."""
+        if len(models) == 1:
+            return models[0]
+        rules = [model.current_rule for model in models]
+        return replace(
+            models[0],
+            **{name: np.array([getattr(model, name) for model in models]) for name in BY_ITEM},
+            demands=tuple(model.demand for model in models),
+            demand_index=np.arange(len(models)),
+            items=np.concatenate([model.items for model in models]),
+            codes=tuple(model.codes[0] for model in models),
+            current_rule=None if None in rules else np.array(rules).T,
+        )
+
+    def of_items(self, positions: Ints) -> "ShopModel":
+        """Some of a joined model's items, which may repeat."""
+        return replace(self, **{name: getattr(self, name)[positions] for name in (*BY_ITEM, "demand_index", "items")})
+
+    def each_item(self) -> list["ShopModel"]:
+        """What a joined model was joined from."""
+        return [
+            replace(
+                self,
+                **{name: getattr(self, name)[at].item() for name in BY_ITEM},
+                demands=(demand,),
+                demand_index=0,
+                items=self.items[at : at + 1],
+                codes=self.codes[at : at + 1],
+                current_rule=None if self.current_rule is None else tuple(self.current_rule[:, at].tolist()),
+            )
+            for at, demand in enumerate(self.demands)
+        ]
 
     @property
     def demand(self) -> Demand:
@@ -97,7 +145,7 @@ class ShopModel:
             "a minimum order": np.any(self.minimum_order > self.pack_size),
             "a random lead time": len(self.delays) > 1,
             "a shelf life": np.any(self.shelf_life_days),
-            "several items": len(self.items) > 1,
+            SEVERAL: len(self.items) > 1,
         }
         return frozenset(feature for feature, is_present in present.items() if is_present)
 

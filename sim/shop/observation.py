@@ -70,12 +70,22 @@ class ShopObservation:
         self.sales = view.state.sales.astype(np.int64)
         self.stock_by_days_left = view.stock_by_days_left.T.astype(np.int64)
         self.replication = lanes.spread(lanes.replications[:, None], np.int64)
+        self._model, self._lanes = model, lanes
         self.lead_days = lanes.spread(model.lead_days, np.int64)
         self.pack_size = lanes.spread(model.pack_size, np.int64)
         self.minimum_order = lanes.spread(model.minimum_order, np.int64)
         self.capacity: Array = lanes.spread(np.where(model.capacity == UNLIMITED, np.inf, model.capacity), float)
         self.pipeline = _by_earliest_arrival(view, model, self.lead_days)
         self._uniform, self._draws = uniform, count()
+
+    @property
+    def product(self) -> Array:
+        return np.tile(self._model.codes, self._lanes.size // len(self._model.codes))
+
+    @property
+    def mean_demand(self) -> Floats:
+        """A day, as the controllers are told it."""
+        return self._lanes.spread([demand.mean for demand in self._model.demands], float)
 
     def random(self) -> Floats:
         """A fresh number in [0, 1) per lane, on the policy's own repeatable stream."""

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from policysim.sim.clock import DAYS_IN_YEAR, DELIVERY_HOUR, EVENING_HOUR, HOURS_PER_DAY
-from policysim.sim.schema import BadKey, Money, Table, Whole
+from policysim.sim.schema import BadKey, FileFormat, Money, Table, Weight, Whole, as_a_file
 from policysim.sim.shop.calendar_keys import Day, DayOrSpan, Factor, Promotion, Season, Span, Weekday
-from policysim.sim.shop.demand_keys import AnyDemand, Weight, check_distribution
+from policysim.sim.shop.demand_keys import AnyDemand, check_distribution
 
 MAX_UNITS = 500_000_000  # stock is held in 32 bits
 MAX_ORDER_STEP = 10_000_000
@@ -55,10 +55,18 @@ class Assumed(Table):
     waste_cost: Money | None = None
 
 
+class ProductTable(FileFormat):
+    file: str
+    product: str | None = None
+    columns: dict[str, str] = Field(default_factory=dict)  # by key, where a heading is another
+    ignore: list[str] = Field(default_factory=list)
+
+
 class ShopParameters(Table):
     demand: AnyDemand
-    holding_cost: Money
-    shortage_cost: Money
+    products: Annotated[ProductTable, BeforeValidator(as_a_file)] | None = None
+    holding_cost: Money | None = None
+    shortage_cost: Money | None = None
     order_cost: Money = 0.0
     unit_cost: Money = 0.0
     waste_cost: Money = 0.0
@@ -78,6 +86,15 @@ class ShopParameters(Table):
     assumed: Assumed = Assumed()
 
     @model_validator(mode="after")
+    def _has_its_costs(self) -> Self:
+        if self.products and self.demand.kind != "history":
+            raise BadKey("products", "a product table needs a history for shop.demand.")
+        for key in () if self.products else ("holding_cost", "shortage_cost"):
+            if getattr(self, key) is None:
+                raise BadKey(key, "this key is required. Add it.")
+        return self
+
+    @model_validator(mode="after")
     def _fits_the_capacity(self) -> Self:
         if self.capacity is None:
             return self
@@ -95,7 +112,7 @@ class ShopParameters(Table):
             raise BadKey("order_weekdays", "the list is empty. Name the evenings on which orders go out.")
         if len(set(self.closed_weekdays)) == 7:
             raise BadKey("closed_weekdays", "the shop never opens. Leave at least one day out.")
-        if (self.waste_cost or self.assumed.waste_cost) and self.shelf_life_days is None:
+        if (self.waste_cost or self.assumed.waste_cost) and self.shelf_life_days is None and not self.products:
             key = "waste_cost" if self.waste_cost else "assumed.waste_cost"
             raise BadKey(key, "nothing is wasted without a shelf life. Add shop.shelf_life_days.")
         return self

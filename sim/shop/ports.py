@@ -67,3 +67,15 @@ class RandomCustomers:
     def demand(self, day: int) -> Ints:
         self._sampler.draw(self._stream, day, self._tables, self._offsets[day % len(self._offsets)], self._demand)
         return self._demand
+
+
+class ReplayedCustomers(RandomCustomers):
+    def __init__(self, model: ShopModel, lanes: Lanes, streams: Streams) -> None:
+        super().__init__(model, lanes, streams)
+        assert model.replay is not None
+        self._replay, self._replayed = model.replay, self._demand.reshape(lanes.shape)[: model.replays]
+
+    def demand(self, day: int) -> Ints:
+        demand, known = super().demand(day), self._replay[day - 1]
+        np.copyto(self._replayed, known, where=known >= 0)
+        return demand

@@ -14,7 +14,7 @@ from policysim.sim.ledger import Ledger
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.observation import ShopView
 from policysim.sim.shop.phases import Phases
-from policysim.sim.shop.ports import Customers, OutsideSupplier, RandomCustomers, Supplier
+from policysim.sim.shop.ports import Customers, OutsideSupplier, RandomCustomers, ReplayedCustomers, Supplier
 from policysim.sim.shop.state import ShopState
 from policysim.sim.streams import Streams
 
@@ -96,5 +96,6 @@ def standalone_shop(
     state: ShopState | None,
 ) -> Shop:
     lanes = ledger.lanes
-    ports = OutsideSupplier(model, lanes, streams), RandomCustomers(model, lanes, streams), decisions["ordering"]
+    customers = (RandomCustomers if model.replay is None else ReplayedCustomers)(model, lanes, streams)
+    ports = OutsideSupplier(model, lanes, streams), customers, decisions["ordering"]
     return Shop(env, model, ports, ledger, state or ShopState.opening(model, lanes, int(env.now // HOURS_PER_DAY)))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from policysim import markov
-    from policysim.api import Results, check, fit_season, fit_supply, load, route, run, solve, trace
+    from policysim.api import Results, check, decide, fit_demand, fit_season, fit_supply, load, route, run, solve, trace
     from policysim.scenarios.scenario import Scenario
     from policysim.sim.errors import InputError, RunError
 
@@ -15,6 +15,8 @@ __all__ = [
     "RunError",
     "Scenario",
     "check",
+    "decide",
+    "fit_demand",
     "fit_season",
     "fit_supply",
     "load",

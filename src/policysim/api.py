@@ -1,5 +1,6 @@
 """The Python interface."""
 
+import datetime
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -7,18 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from policysim.scenarios.rollout.gate import objections
 from policysim.scenarios.scenario import Scenario
 from policysim.scenarios.study import folder as run_folder
 from policysim.scenarios.study import inspection
 from policysim.scenarios.study.cases import Study, resolve
 from policysim.scenarios.study.claims import claim
 from policysim.scenarios.study.conduct import conduct
+from policysim.scenarios.study.conformance import rehearse
 from policysim.scenarios.study.findings import Findings
 from policysim.scenarios.study.workers import Progress
 from policysim.sim.errors import InputError
 
 if TYPE_CHECKING:
     from policysim.fitted_supply import FittedSupply
+    from policysim.scenarios.catalogue.proposal import FittedDemand
+    from policysim.scenarios.rollout.files import Source
     from policysim.scenarios.season.proposal import FittedSeason
     from policysim.scenarios.warehouse.route import Trip
 
@@ -45,6 +50,16 @@ class Results:
     def replications(self) -> pd.DataFrame:
         """case, policy, replication, then a column per metric"""
         return self.findings.replications
+
+    @property
+    def backtest(self) -> pd.DataFrame:
+        """case, policy, metric, replayed, expected, low, high, outside"""
+        return self.findings.tables["backtest"]
+
+    @property
+    def products(self) -> pd.DataFrame:
+        """A catalogue's results for each product and policy."""
+        return self.findings.tables.get("products", pd.DataFrame())
 
     @property
     def optimum(self) -> pd.DataFrame:
@@ -85,6 +100,10 @@ class Results:
     def conclusions(self) -> list[dict[str, Any]]:
         """What a sweep shows as a whole: for one over `warehouse.robots`, the smallest fleet."""
         return self.record.get("conclusions", [])
+
+    def objections(self, policy: str) -> list[str]:
+        """Why the policy should not be rolled out. There are none if it passes `--gate`."""
+        return objections(self.findings, policy)
 
     def report(self, *paths: PathName) -> None:
         """Write the report to each path, as HTML or PDF according to its ending."""
@@ -143,17 +162,48 @@ def load(folder: PathName) -> Results:
 
 def check(scenario: PathName | Scenario) -> None:
     """Raise `InputError` for what is wrong with a scenario, its data or its code, without running the study."""
-    inspection.rehearse(_study(scenario))
+    rehearse(_study(scenario))
 
 
-def solve(scenario: PathName | Scenario, policy: str) -> pd.DataFrame:
-    """A policy as a look-up table. `attrs` holds its tuned parameters or, for `dp`, the exact `cost_per_day`."""
-    return inspection.solve(_study(scenario), policy)
+def solve(
+    scenario: PathName | Scenario, policy: str, *, min_max: bool = False, product: str | None = None
+) -> pd.DataFrame:
+    """A policy as a look-up table. `attrs` holds its tuned parameters or, for `dp`, the exact `cost_per_day`.
+
+    With `min_max`, or for a catalogue without a `product`: each product's nearest min/max rule, and what it costs more.
+    """
+    return inspection.solve(_study(scenario), policy, min_max, product)
 
 
-def trace(scenario: PathName | Scenario, policy: str, replication: int = 0, days: int | None = None) -> pd.DataFrame:
+def decide(
+    folder: PathName,
+    policy: str,
+    state: "Source",
+    orders: "Source | None" = None,
+    date: datetime.date | str | None = None,
+    *,
+    case: str | None = None,
+    **reading: Any,
+) -> pd.DataFrame:
+    """What a policy of a finished run does tonight. The state and the orders are files or DataFrames.
+
+    `attrs["notes"]` lists what was left out. `reading` takes `sheet`, `encoding`, `decimal` and `date_format`.
+    """
+    from policysim.scenarios.rollout.tonight import decide
+
+    return decide(Path(folder), policy, case, state, orders, date, reading)
+
+
+def trace(
+    scenario: PathName | Scenario,
+    policy: str,
+    replication: int = 0,
+    days: int | None = None,
+    *,
+    product: str | None = None,
+) -> pd.DataFrame:
     """The events of one replication, from the start of its warm-up."""
-    return inspection.trace(_study(scenario), policy, replication, days)
+    return inspection.trace(_study(scenario), policy, replication, days, product)
 
 
 def route(
@@ -173,6 +223,16 @@ def route(
 
     source = layout if isinstance(layout, Scenario) else Path(layout)
     return route(source, start, goal, [via] if isinstance(via, str) else via, routing, seed, changes or {})
+
+
+def fit_demand(file: PathName, **options: Any) -> "FittedDemand":
+    """Fit each product of a sales history. Options are keys of the history, or of `[shop]`.
+
+    The result has the fits in `products`, a `scenario` to run, and `write(path)` to save that.
+    """
+    from policysim.scenarios.catalogue.proposal import propose
+
+    return propose(Path(file), options)
 
 
 def fit_season(file: PathName, **options: Any) -> "FittedSeason":

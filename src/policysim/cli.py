@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import policysim
-from policysim.console import Overwrite, console, plain_errors, progress_bar
+from policysim.console import GATE_FAILED, Overwrite, console, plain_errors, progress_bar
 from policysim.fit_commands import fit
 from policysim.scenarios import examples as bundled
 from policysim.sim.errors import InputError
@@ -27,7 +28,8 @@ Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in shop.holding_cost=2.")
 ]
 Policy = Annotated[str, typer.Option(metavar="NAME", help="One of the scenario's policies.")]
-OutFile = Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write CSV here instead of printing.")]
+Product = Annotated[str | None, typer.Option(metavar="CODE", help="One product of a catalogue.")]
+OutFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write .csv or .xlsx instead of printing.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -50,6 +52,7 @@ def run(
     workers: Annotated[int | None, typer.Option(min=1, help="Processes. Default: all cores, for long runs.")] = None,
     changes: Changes = None,
     report: Annotated[bool, typer.Option(help="Write report.html and report.pdf.")] = True,
+    gate: Annotated[str | None, typer.Option(metavar="POLICY", help="Exit with 3 unless it may be rolled out.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Compare the policies and give a verdict. Results go to a run folder; run it again to resume."""
@@ -62,6 +65,10 @@ def run(
         from policysim.scenarios.study.folder import REPORTS, WorkStore
 
         studies = [resolve(scenario) for scenario in given]
+        for study in studies if gate else ():
+            with study.scenario.blaming(study.cases[0].case.label):
+                study.cases[0].policy(gate or "")
+        has_failed = False
         for study, folder in zip(studies, claim_all(studies, out, overwrite), strict=True):
             store = WorkStore(folder, reuse=not overwrite)
             with progress_bar(study.scenario.stem) as progress:
@@ -71,6 +78,12 @@ def run(
                 typer.echo("\nFinished work in the folder was reused. Add --overwrite to compute it all again.")
             typer.echo(f"\nResults: {folder}")
             typer.echo(f"Reports: {', '.join(str(folder / name) for name in REPORTS)}\n" * report, nl=len(studies) > 1)
+            if gate:
+                reasons = results.objections(gate)
+                typer.echo(f'Gate: "{gate}" ' + (f"fails: {'; '.join(reasons[:10])}." if reasons else "passes."))
+                has_failed |= bool(reasons)
+    if has_failed:
+        raise typer.Exit(GATE_FAILED)
 
 
 @app.command()
@@ -86,22 +99,68 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run fol
 
 @app.command()
 def solve(
-    scenario: Source, policy: Policy, out: OutFile = None, changes: Changes = None, overwrite: Overwrite = False
+    scenario: Source,
+    policy: Policy,
+    out: OutFile = None,
+    min_max: Annotated[bool, typer.Option("--min-max", help="Write the nearest min/max rules instead.")] = False,
+    product: Product = None,
+    changes: Changes = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Write a policy as a look-up table."""
-    from policysim.scenarios.study.export import export
+    """Write a policy as a look-up table or, for a catalogue, as a min and a max for each product."""
+    from policysim.reports.terminal import solution
+    from policysim.scenarios.study.export import SHEET_ROWS, export
 
     with plain_errors():
-        table = policysim.solve(_scenario(scenario, changes), policy)
+        given = _scenario(scenario, changes)
+        table = policysim.solve(given, policy, min_max=min_max, product=product)
         export(table, out, overwrite)
         for label, facts in table.attrs.get("cases", {policy: table.attrs}).items():
-            cost = facts.get("cost_per_day")
-            notes = facts["notes"] + ([] if cost is None else [f"Long-run cost per day: {cost:,.4f}."])
-            typer.echo(" ".join([f"{label}: {facts['description']}.", *notes]), err=out is None)
+            typer.echo(f"{label}: {solution(facts)}", err=out is None)
+        if table.attrs.get("origin") in ("solved", "trained") and "shop" in given.settings and product is None:
+            typer.echo(
+                f"Nearest min/max: {solution(policysim.solve(given, policy, min_max=True).attrs)}", err=out is None
+            )
         if out:
             typer.echo(
-                f"Wrote {len(table):,} rows to {out}" + ", more than a spreadsheet holds" * (len(table) >= 2**20)
+                f"Wrote {len(table):,} rows to {out}" + ", more than a spreadsheet holds" * (len(table) >= SHEET_ROWS)
             )
+
+
+@app.command()
+def decide(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
+    policy: Policy,
+    state: Annotated[Path | None, typer.Option(metavar="FILE", help="Without it, templates are written.")] = None,
+    orders: Annotated[Path | None, typer.Option(metavar="FILE", help="A shop's open orders.")] = None,
+    date: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="The evening. Default: today.")] = None,
+    case: Annotated[str | None, typer.Option(metavar="LABEL", help="One case of a sweep.")] = None,
+    out: OutFile = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="sheet, encoding, decimal or date_format.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Tonight's orders, the next assortment or the next booking, as the simulated policy would decide."""
+    from policysim.scenarios.rollout.tonight import templates
+    from policysim.scenarios.study.export import as_csv, export, free_name
+    from policysim.scenarios.sweep import parse_change
+
+    with plain_errors():
+        if state is None:
+            words = ["policysim", "decide", str(folder), "--policy", policy, *["--case", case or ""] * bool(case)]
+            for name, table in templates(folder, policy, case).items():
+                export(table, path := free_name(Path(f"{name}.csv"), as_csv(table), overwrite), overwrite)
+                typer.echo(f"Wrote {path}")
+                words += [f"--{name}", str(path)]
+            typer.echo(f"Fill in, and then: {shlex.join(words)}")
+            return
+        table = policysim.decide(
+            folder, policy, state, orders, date, case=case, **dict(map(parse_change, changes or []))
+        )
+        export(table, out, overwrite)
+        for note in [*table.attrs["notes"], *[f"Wrote {len(table):,} rows to {out}"] * bool(out)]:
+            typer.echo(note, err=out is None)
 
 
 @app.command()
@@ -110,6 +169,7 @@ def trace(
     policy: Policy,
     replication: Annotated[int, typer.Option(metavar="K", help="Numbered from 0.")] = 0,
     days: Annotated[int | None, typer.Option(min=1, help="Stop after this many. Default: the whole run.")] = None,
+    product: Product = None,
     out: OutFile = None,
     changes: Changes = None,
     overwrite: Overwrite = False,
@@ -119,7 +179,7 @@ def trace(
     from policysim.scenarios.study.export import export
 
     with plain_errors():
-        events = policysim.trace(_scenario(scenario, changes), policy, replication, days)
+        events = policysim.trace(_scenario(scenario, changes), policy, replication, days, product=product)
         if out:
             export(events, out, overwrite)
             typer.echo(f"Wrote {len(events):,} events to {out}")
@@ -163,7 +223,7 @@ def check(scenarios: Sources, changes: Changes = None) -> None:
         given = _scenarios(scenarios, changes)
         from policysim.reports.terminal import preview
         from policysim.scenarios.study.cases import resolve
-        from policysim.scenarios.study.inspection import rehearse
+        from policysim.scenarios.study.conformance import rehearse
 
         for study in map(resolve, given):
             rehearse(study)

@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from policysim.sim.errors import InputError, RunError
 
-FAILED, BAD_INPUT = 1, 2
+FAILED, BAD_INPUT, GATE_FAILED = 1, 2, 3
 PIPED_WIDTH = 120
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]

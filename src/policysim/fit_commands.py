@@ -23,6 +23,40 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the fit as JSON.")]
 
 
 @fit.command()
+def demand(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Till lines or daily sales, as CSV or a workbook.")],
+    date: Column = None,
+    units: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Repeat it for a column each, or '*'.")
+    ] = None,
+    product: Column = None,
+    products: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Each product's costs, terms, min and max.")
+    ] = None,
+    exclude: Annotated[list[str] | None, typer.Option(metavar="CODE", help="A product to leave out.")] = None,
+    where: Annotated[list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Keep only these rows.")] = None,
+    out: OutScenario = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Any other key of the history or the shop, as in order_cost=15."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit each product's demand to a sales history, and write a scenario that is ready to run."""
+    named: dict[str, object] = {
+        "date": date,
+        "units": units[0] if units and len(units) == 1 else units,
+        "product": product,
+    }
+    with plain_errors():
+        named |= {"products": products, "exclude": exclude, "where": _filters(where) or None}
+        _suggest_run(_present(_fitted(policysim.fit_demand, file, named, changes), as_json, out, overwrite), as_json)
+
+
+@fit.command()
 def season(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Sales by product and period, as CSV or a workbook.")],
     out: OutScenario = None,
@@ -111,7 +145,7 @@ def _filters(texts: list[str] | None) -> dict[str, list[str]]:
 def _fitted(fit: Callable[..., T], file: Path, named: dict[str, object], changes: list[str] | None) -> T:
     from policysim.scenarios.sweep import changed, parse_change
 
-    others = dict(parse_change(re.sub(r"^(season\.)?(history\.)?", "", text)) for text in changes or [])
+    others = dict(parse_change(re.sub(r"^(season\.|shop\.)?(history\.|demand\.)?", "", text)) for text in changes or [])
     try:
         return fit(file, **changed({key: value for key, value in named.items() if value is not None}, others))
     except InputError as error:

@@ -6,14 +6,14 @@ import pytest
 
 import policysim
 from policysim.scenarios.plant.fitting.keys import SupplyFit
-from policysim.scenarios.schema import RunSettings
+from policysim.scenarios.schema import Requirement, RunSettings
 from policysim.scenarios.stages import STAGES
 from policysim.sim.metrics import COST, COST_TAIL
 from policysim.sim.plant.parameters import Plant, Supply
 from policysim.sim.season import parameters as season
 from policysim.sim.shop.calendar_keys import Promotion
 from policysim.sim.shop.demand_keys import HistoryDemand
-from policysim.sim.shop.parameters import Assumed, ShopParameters
+from policysim.sim.shop.parameters import Assumed, ProductTable, ShopParameters
 from policysim.sim.warehouse.layout_keys import AisleLayout, EdgeLayout, GridLayout
 from policysim.sim.warehouse.order_keys import PoissonOrders, ReplayedOrders, SlottingFile
 from policysim.sim.warehouse.parameters import Battery, WarehouseParameters
@@ -52,6 +52,8 @@ def test_the_manual_names_every_key_controller_and_metric():
             RunSettings,
             ShopParameters,
             HistoryDemand,
+            ProductTable,
+            Requirement,
             Assumed,
             Promotion,
             *WAREHOUSE_TABLES,
@@ -81,6 +83,7 @@ def test_the_manual_names_every_key_controller_and_metric():
         "plant.md",
         "staffing.md",
         "supply.md",
+        "rollout.md",
     ],
 )
 def test_the_manuals_examples_run(page, here):

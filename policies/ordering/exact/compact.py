@@ -6,6 +6,7 @@ import numpy as np
 
 from policysim.policies import bellman
 from policysim.policies.ordering.exact import sizing
+from policysim.policies.ordering.exact.positions import PositionTable, by_position
 from policysim.policies.ordering.exact.spaces import Bounds, Solved, Space
 from policysim.policies.ordering.exact.table import lookup_table
 from policysim.policies.ordering.options import DP
@@ -17,7 +18,7 @@ from policysim.sim.shop.model import UNLIMITED, ShopModel
 from policysim.sim.shop.observation import ShopView
 from policysim.sim.shop.terms import OrderTerms
 
-__all__ = ["check", "controller", "lookup_table", "solve_shop"]
+__all__ = ["check", "controller", "lookup_table", "position_controller", "solve_shop"]
 
 WIDENINGS = 8
 BRIEF_LOAD = 0.01
@@ -51,10 +52,22 @@ def solve_shop(model: ShopModel, options: DP) -> Solved:
 
 def controller(model: ShopModel, lanes: Lanes, lot: int, bounds: Bounds, capped: bool, orders: Ints) -> Controller:
     """`orders` is shaped (phase, state), in lots."""
-    look_up, terms = _look_up(sizing.space_for(model, bounds, capped), lot, orders), OrderTerms(model, lanes)
-    if not terms.binding and (model.capacity == UNLIMITED or lot == 1):
+    space = sizing.space_for(model, bounds, capped)
+    if space.by_position:
+        return position_controller(model, lanes, [PositionTable(orders, bounds.lowest, lot)])
+    return _on_its_terms(_by_pipeline(space, lot, orders), model, lanes, np.array(lot))
+
+
+def position_controller(model: ShopModel, lanes: Lanes, tables: list[PositionTable]) -> Controller:
+    """With a table for each of the model's items."""
+    return _on_its_terms(by_position(tables, lanes), model, lanes, np.array([table.lot for table in tables]))
+
+
+def _on_its_terms(look_up: Controller, model: ShopModel, lanes: Lanes, lots: Ints) -> Controller:
+    terms = OrderTerms(model, lanes)
+    if not terms.binding and np.all((model.capacity == UNLIMITED) | (lots == 1)):
         return look_up
-    slack = lot // 2 * (model.pack_size > 1)  # so that rounding the position to lots does not add a pack
+    slack = lanes.spread(lots // 2 * (model.pack_size > 1))  # so that rounding the position to lots does not add a pack
     return lambda view: terms.fit(view, look_up(view) - slack)
 
 
@@ -65,21 +78,7 @@ def _lot(model: ShopModel, options: DP) -> int:
     return options.lot or sizing.choose_lot(model, load)
 
 
-def _look_up(space: Space, lot: int, orders: Ints) -> Controller:
-    if space.by_position:
-        # As levels to order up to, which also serves positions below the lowest and between two lots.
-        levels = np.where(orders > 0, (orders + space.positions()) * lot, -UNLIMITED).astype(np.int32)
-        offset = lot // 2 - space.bounds.lowest * lot
-
-        def by_position(view: ShopView) -> Ints:
-            position = view.state.position
-            state = position if lot == 1 and offset == 0 else (position + offset) // lot
-            order = levels[view.day % len(levels)].take(state, mode="clip")
-            order -= position
-            return np.maximum(order, 0, out=order)
-
-        return by_position
-
+def _by_pipeline(space: Space, lot: int, orders: Ints) -> Controller:
     def by_pipeline(view: ShopView) -> Ints:
         table = orders[view.day % len(orders)]
         stock = np.vstack([view.state.net_stock, view.pipeline(space.pending + 1)])

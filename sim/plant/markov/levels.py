@@ -25,6 +25,11 @@ class Scale:
     def has_ranges(self) -> bool:
         return bool((self.highs > self.lows).any())
 
+    @property
+    def cuts(self) -> Floats:
+        """Between the levels, so that an amount counts as the nearest."""
+        return (self.highs[:-1] + self.lows[1:]) / 2
+
     def amounts(self, levels: Ints, shares: Floats) -> Floats:
         """At these quantiles of these levels."""
         return _amounts(self.lows, self.means, self.highs, levels.reshape(-1), shares.reshape(-1)).reshape(levels.shape)

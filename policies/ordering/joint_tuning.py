@@ -1,0 +1,98 @@
+"""Tune a rule for many products at once. Each has its own search, and all their candidates trade in one world."""
+
+from itertools import product
+
+import numpy as np
+
+from policysim.policies.ordering.ranges import allowed, bounds, likely_range
+from policysim.policies.ordering.shapes import SHAPES, rule_controller
+from policysim.policies.ordering.trials import stocked
+from policysim.policies.plans import Brief
+from policysim.policies.trials import Trial, misses
+from policysim.sim.arrays import Floats, Ints
+from policysim.sim.lanes import Lanes
+from policysim.sim.metrics import COST
+from policysim.sim.shop.model import ShopModel
+from policysim.sim.streams import Purpose, Streams
+from policysim.sim.world import World
+
+GRID_POINTS = {1: 24, 2: 10}  # per axis, by the number of axes
+DAYS, REPLICATIONS, ROUGH_REPLICATIONS = 728, 24, 3
+MAX_ROUNDS = 60
+HOPELESS = 1.04  # times the best cost
+
+
+def tune_together(kind: str, given: dict[str, int], brief: Brief) -> dict[str, list[int]]:
+    """A rough grid gives each product two places to start from, and a pattern search goes on from both."""
+    model: ShopModel = brief.model
+    free, items = [name for name in SHAPES[kind].parameters if name not in given], model.each_item()
+    floor, ceiling = np.array([[bounds(name, item, given) for name in free] for item in items]).transpose(2, 0, 1)
+    low, high = np.array([[likely_range(name, item) for name in free] for item in items]).transpose(2, 0, 1)
+    low = np.clip(low, floor, ceiling)
+    high = np.clip(high + (given.get("min", 0) > 0) * low, floor, ceiling)
+    known: list[dict[tuple[int, ...], tuple[float, float]]] = [{} for _ in items]
+
+    def score(owners: Ints, points: Ints, replications: int) -> Floats:
+        """(shortfall, cost) for each point, or infinity if it is not allowed."""
+        scores = np.full((len(points), 2), np.inf)
+        tried = allowed(kind, given, free, points) & ((points >= floor[owners]) & (points <= ceiling[owners])).all(
+            axis=1
+        )
+        if tried.any():
+            trial = _try_out(
+                kind, {**given, **dict(zip(free, points[tried].T, strict=True))}, brief, owners[tried], replications
+            )
+            scores[tried] = np.column_stack([trial.shortfall(brief.limits), trial.cost])
+        return scores
+
+    shares = np.array(list(product(np.linspace(0, 1, GRID_POINTS[len(free)]), repeat=len(free))))
+    grids = np.rint(low[:, None] + shares * (high - low)[:, None]).astype(int)
+    grids = [np.unique(grid, axis=0) for grid in grids]
+    owners = np.repeat(np.arange(len(items)), list(map(len, grids)))
+    rough = np.split(score(owners, np.vstack(grids), ROUGH_REPLICATIONS), np.cumsum(list(map(len, grids))))
+    searches = []  # each a product, its centre and its step
+    for item, (grid, scores) in enumerate(zip(grids, rough, strict=False)):
+        ranked, gap = (
+            grid[np.lexsort(scores.T[::-1])],
+            np.maximum(-((low[item] - high[item]) // (GRID_POINTS[len(free)] - 1)), 1),
+        )
+        apart = ranked[(np.abs(ranked - ranked[0]) > 2 * gap).any(axis=1)]
+        searches += [(item, tuple(centre.tolist()), (gap + 1) // 2) for centre in (ranked[0], *apart[:1])]
+
+    offsets = np.array(list(product((0, 1, -1), repeat=len(free))))
+    for _ in range(MAX_ROUNDS):
+        around = [list(map(tuple, (centre + offsets * step).tolist())) for _, centre, step in searches]
+        new = sorted(
+            {
+                (item, *point)
+                for (item, *_), points in zip(searches, around, strict=True)
+                for point in points
+                if point not in known[item]
+            }
+        )
+        for (item, *point), found in zip(
+            new, score(np.array(new)[:, 0], np.array(new)[:, 1:], REPLICATIONS).tolist() if new else [], strict=True
+        ):
+            known[item][tuple(point)] = tuple(found)
+        going_on = []
+        for (item, centre, step), points in zip(searches, around, strict=True):
+            best, (least_miss, least_cost) = min(points, key=known[item].__getitem__), min(known[item].values())
+            is_hopeless = not least_miss and known[item][best][1] > HOPELESS * least_cost
+            if not is_hopeless and (best != centre or step.max() > 1):
+                going_on.append((item, best, step if best != centre else (step + 1) // 2))
+        if not (searches := going_on):
+            break
+    chosen = [min(scores, key=scores.__getitem__) for scores in known]
+    return dict(zip(free, map(list, zip(*chosen, strict=True)), strict=True))
+
+
+def _try_out(kind: str, parameters: dict[str, Ints | int], brief: Brief, owners: Ints, replications: int) -> Trial:
+    model = brief.model.of_items(owners)
+    cycle = (0, 0) if kind == "constant" else SHAPES[kind].general(**parameters)[:2]
+    lanes = Lanes(np.arange(replications), model.items)
+    controllers = {"ordering": rule_controller(kind, parameters, model, lanes)}
+    world = World(
+        {"shop": stocked(model, replications, cycle)}, lanes, Streams(brief.seed, Purpose.TUNING), controllers
+    )
+    measured = world.measure(7 * max(4, brief.model.longest_wait // 2), DAYS)
+    return Trial(measured[COST.name], misses(brief.limits, measured, replications / REPLICATIONS))

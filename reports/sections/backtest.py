@@ -1,0 +1,48 @@
+"""The replay of the held-out days, for page one and the terminal."""
+
+from policysim.reports.document import Block, Table, Text
+from policysim.reports.view import CaseView
+from policysim.scenarios.study.replay import SAVING
+from policysim.scenarios.study.wording import counted, money_decimals, number, percent
+from policysim.sim.metrics import COST
+
+
+def blocks(view: CaseView) -> list[Block]:
+    facts = view.record.get("backtest")
+    if not facts:
+        return []
+    found = {(row.policy, row.metric): row for row in view.table("backtest").itertuples()}
+    places = money_decimals(min(found[policy, COST.name].expected for policy in view.policies))
+
+    def cell(policy: str, metric: str, is_share: bool = False) -> str:
+        if not (row := found.get((policy, metric))):
+            return ""
+        value, low, high = (
+            percent(each) if is_share else number(each, places) for each in (row.replayed, row.low, row.high)
+        )
+        return f"{'! ' * row.outside}{value} ({low}\u00a0to\u00a0{high})"
+
+    rows = [
+        [
+            policy,
+            cell(policy, COST.name),
+            *(cell(policy, each.name, True) for each in view.service),
+            cell(policy, SAVING),
+        ]
+        for policy in view.policies
+    ]
+    headings = ["Backtest", "Cost per day", *(metric.label for metric in view.service), "Saving per day"]
+    note = (
+        f"Each policy was made from the days before {facts['first']}, and replayed on the real demand of the "
+        f"{counted(facts['days'], 'day')} from then. In brackets, what the model expected of such a stretch "
+        f"({view.level} "
+        'interval); "!" marks a result outside it. Everything else here is refitted on all the history.'
+    )
+    note += f" {percent(facts['unknown'])} of the days are unknown, and were drawn from the fit." * (
+        facts["unknown"] >= 0.0005
+    )
+    note += f" It leaves out {counted(facts['left_out'], 'product')} without enough earlier history." * bool(
+        facts["left_out"]
+    )
+    marked = list(view.policies).index(view.chosen) if view.chosen else None
+    return [Table(headings, rows, "l" + "r" * (len(headings) - 1), marked), Text(note, "note")]

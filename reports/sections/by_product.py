@@ -1,0 +1,65 @@
+"""Which of a catalogue's products gain, which should keep their rule, and which miss a limit."""
+
+import pandas as pd
+
+from policysim.reports.document import Block, Table, Text
+from policysim.reports.view import CaseView
+from policysim.scenarios.study.wording import counted, money, money_decimals, number, percent
+
+MOST_LISTED = 15
+DROPPED = 0.05  # a fill rate
+
+
+def featured(view: CaseView) -> str:
+    """The recommended policy or, if that is the baseline or none, its cheapest rival."""
+    rivals = [name for name in view.policies if name != view.baseline]
+    return view.chosen if view.chosen in rivals else min(rivals or view.policies, key=view.mean)
+
+
+def compared(view: CaseView) -> pd.DataFrame:
+    """The featured policy's products, with the baseline's figures beside, and the largest saving first."""
+    own, before = (view.of_policy("products", name).set_index("product") for name in (featured(view), view.baseline))
+    return own.join(before, rsuffix="_before").sort_values("difference", kind="stable")
+
+
+def in_brief(view: CaseView) -> list[Block]:
+    if not view.record.get("products") or len(view.policies) < 2:
+        return []
+    products = compared(view)
+    gains = -products.difference.clip(upper=0)
+    leading = int((gains.cumsum() < gains.sum() / 2).sum()) + 1
+    counts = products.verdict.value_counts()
+    better, worse = counts.get("better", 0), counts.get("worse", 0)
+    text = f'Of {counted(len(products), "product")}, "{featured(view)}" is clearly cheaper for {better:,}'
+    text += f", and clearly dearer for {worse:,}" * bool(worse) + "."
+    text += f" The other {len(products) - better - worse:,} show no clear gain, and can keep their rule." * bool(
+        len(products) - better - worse
+    )
+    text += f" Half of the gains come from {counted(leading, 'product')}." * bool(gains.any())
+    if dropped := (products.fill_rate < DROPPED).sum():
+        text += (
+            f" It all but stops stocking {dropped:,}, which do not pay at these costs; a requirement per_product "
+            f"would keep them."
+        )
+    missing = (~products.meets_limits).sum()
+    text += f" Taken singly, {missing:,} miss a service limit under it." * bool(missing)
+    return [Text(text + " by_product.csv has them all.")]
+
+
+def table(view: CaseView, products: pd.DataFrame) -> list[Block]:
+    shown = products.head(MOST_LISTED)
+    places, has_rules = money_decimals(products.cost_per_day_before.median()), bool(shown.rule.str.len().any())
+    rows = [
+        [
+            str(row.Index),
+            number(row.demand_per_day),
+            money(row.cost_per_day_before, view.currency, places),
+            f"{number(-row.difference, places)} ({number(-row.high, places)}\u00a0to\u00a0{number(-row.low, places)})",
+            f"{percent(row.fill_rate_before)} to {percent(row.fill_rate)}",
+            *[row.rule] * has_rules,
+        ]
+        for row in shown.itertuples()
+    ]
+    headings = ["Product", "Units a day", "Baseline's cost", "Saving per day", "Fill rate", *["New rule"] * has_rules]
+    more = [Text(f"And {len(products) - len(shown):,} more, in by_product.csv.", "note")] * (len(products) > len(shown))
+    return [Table(headings, rows, "lrrrrl"[: len(headings)]), *more]

@@ -1,0 +1,40 @@
+"""One product of a catalogue on its own, with the policy that it has there."""
+
+from dataclasses import replace
+
+from policysim.policies.ordering.options import KINDS, Rule
+from policysim.scenarios.catalogue import parts
+from policysim.scenarios.study.cases import Assignment, ResolvedCase
+from policysim.scenarios.study.tasks import Contender
+from policysim.scenarios.study.workers import Workers
+from policysim.sim.errors import InputError
+from policysim.sim.schema import suggestion
+
+
+def contender_of(case: ResolvedCase, policy: str, code: str | None, workers: Workers) -> Contender:
+    products = case.stages["shop"].products
+    codes = [product.code for product in products]
+    if code not in codes:
+        mend = f"Choose one, as in --product {codes[0]}" if code is None else f"{suggestion(code, codes)[:300]}"
+        raise InputError(f"the catalogue has {len(codes):,} products{f', but no {code!r}' * bool(code)}. {mend}")
+    case.policy(policy)
+    whole = parts.prepare(case, policy, products, case.warmup_days, case.days, workers)
+    part = next(part for part in whole.parts if code in part.models["shop"].codes)
+    if len(part.products) == 1:
+        return part
+    (assignment, plan), at = part.controllers["ordering"], part.models["shop"].codes.index(code)
+    options, brief = assignment.options, replace(assignment.brief, model=assignment.brief.model.each_item()[at])
+    if "each" in plan.settings:
+        plan = replace(plan, settings=plan.settings["each"][at], arrays={"orders": plan.arrays[f"orders {at}"]})
+    else:
+        plan = replace(
+            plan,
+            settings={name: value[at] if isinstance(value, list) else value for name, value in plan.settings.items()},
+        )
+    if isinstance(options, Rule) and options.kind != "fill_capacity":
+        options = KINDS[options.kind](kind=options.kind, **plan.settings)
+    return replace(
+        part,
+        models={"shop": products[codes.index(code)].true},
+        controllers={"ordering": (Assignment(options, brief), plan)},
+    )

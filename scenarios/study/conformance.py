@@ -1,0 +1,54 @@
+"""Try users' own controllers for a few days, since loading their code shows little."""
+
+import numpy as np
+
+from policysim.scenarios.catalogue import parts
+from policysim.scenarios.study.cases import Study
+from policysim.scenarios.study.runner import prepare
+from policysim.scenarios.study.tasks import Contender
+from policysim.scenarios.study.workers import Workers
+from policysim.sim.arrays import Floats
+from policysim.sim.errors import InputError, RunError
+
+DAYS, REPLICATIONS = 14, 4
+
+
+def rehearse(study: Study) -> None:
+    case = study.cases[0]
+    with study.scenario.blaming(case.case.label):
+        for name, policy in case.policies.items():
+            if not any(assignment.brief.files for assignment in policy.values()):
+                continue
+            if case.is_catalogue:
+                contender = parts.prepare(
+                    case, name, case.stages["shop"].products, case.warmup_days, case.days, Workers()
+                ).parts[0]
+            else:
+                (contender,) = prepare([(case, name, policy)], Workers())
+            try:
+                _check(contender)
+            except RunError as error:
+                raise InputError(str(error)) from error
+
+
+def _check(contender: Contender) -> None:
+    together = contender.shared_worlds(range(REPLICATIONS))[0]
+    first = _measured(contender, together)
+    if not np.array_equal(first, _measured(contender, together), equal_nan=True):
+        raise InputError(
+            f"policy {contender.name!r} gives other results when it is run again. Draw only from the observation's "
+            "random(), and keep what it remembers in a class."
+        )
+    if len(together) > 1 and not np.array_equal(first[:, -1:], _measured(contender, together[-1:]), equal_nan=True):
+        raise InputError(
+            f"policy {contender.name!r} decides otherwise for replication {together[-1]} when that runs "
+            f"alone, so lanes "
+            "affect each other. Take no mean, maximum or first entry across lanes, or set per_lane = true."
+        )
+
+
+def _measured(contender: Contender, replications: range) -> Floats:
+    periods = 3 * getattr(next(iter(contender.models.values())), "period_days", 0)
+    days = 1 if "warehouse" in contender.models else max(DAYS, periods)
+    with contender.world(replications) as world:
+        return np.array(list(world.measure(0, min(days, contender.warmup_days + contender.days)).values()))
