@@ -67,7 +67,7 @@ def solution(facts: dict[str, Any]) -> str:
     cost, extra = facts.get("cost_per_day"), facts.get("extra_cost")
     notes = facts["notes"] + ([] if cost is None else [f"Long-run cost per day: {cost:,.4f}."])
     if extra and extra["mean"]:
-        amount, span = money_range(*extra.values(), "")
+        amount, span = money_range(extra["mean"], extra["low"], extra["high"], "")
         share = percent(extra["mean"] / facts["policy_cost"] if facts["policy_cost"] else math.nan, signed=True)
         notes.append(f"That costs {amount} a day more than the policy itself (interval {span}), or {share}.")
     return " ".join([f"{facts['description']}.", *notes])

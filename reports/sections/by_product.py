@@ -13,7 +13,7 @@ DROPPED = 0.05  # a fill rate
 def featured(view: CaseView) -> str:
     """The recommended policy or, if that is the baseline or none, its cheapest rival."""
     rivals = [name for name in view.policies if name != view.baseline]
-    return view.chosen if view.chosen in rivals else min(rivals or view.policies, key=view.mean)
+    return view.chosen if view.chosen and view.chosen in rivals else min(rivals or view.policies, key=view.mean)
 
 
 def compared(view: CaseView) -> pd.DataFrame:
@@ -30,12 +30,19 @@ def in_brief(view: CaseView) -> list[Block]:
     leading = int((gains.cumsum() < gains.sum() / 2).sum()) + 1
     counts = products.verdict.value_counts()
     better, worse = counts.get("better", 0), counts.get("worse", 0)
-    text = f'Of {counted(len(products), "product")}, "{featured(view)}" is clearly cheaper for {better:,}'
+    text = (
+        f'Of {counted(len(products), "product")}, "{featured(view)}" is clearly cheaper in the simulation '
+        f"for {better:,}"
+    )
     text += f", and clearly dearer for {worse:,}" * bool(worse) + "."
     text += f" The other {len(products) - better - worse:,} show no clear gain, and can keep their rule." * bool(
         len(products) - better - worse
     )
     text += f" Half of the gains come from {counted(leading, 'product')}." * bool(gains.any())
+    if "replayed_cost_per_day" in products and (
+        belied := ((products.verdict == "better") & (_replayed_saving(products) < 0)).sum()
+    ):
+        text += f" In the replay, {belied:,} of the gainers cost more."
     if dropped := (products.fill_rate < DROPPED).sum():
         text += (
             f" It all but stops stocking {dropped:,}, which do not pay at these costs; a requirement per_product "
@@ -46,20 +53,35 @@ def in_brief(view: CaseView) -> list[Block]:
     return [Text(text + " by_product.csv has them all.")]
 
 
+def _replayed_saving(products: pd.DataFrame) -> pd.Series:
+    return products.replayed_cost_per_day_before - products.replayed_cost_per_day
+
+
 def table(view: CaseView, products: pd.DataFrame) -> list[Block]:
     shown = products.head(MOST_LISTED)
     places, has_rules = money_decimals(products.cost_per_day_before.median()), bool(shown.rule.str.len().any())
+    has_replay = "replayed_cost_per_day" in shown
+    replayed = _replayed_saving(shown) if has_replay else {}
     rows = [
         [
             str(row.Index),
             number(row.demand_per_day),
             money(row.cost_per_day_before, view.currency, places),
             f"{number(-row.difference, places)} ({number(-row.high, places)}\u00a0to\u00a0{number(-row.low, places)})",
+            *([number(replayed[row.Index], places)] if has_replay else []),
             f"{percent(row.fill_rate_before)} to {percent(row.fill_rate)}",
             *[row.rule] * has_rules,
         ]
         for row in shown.itertuples()
     ]
-    headings = ["Product", "Units a day", "Baseline's cost", "Saving per day", "Fill rate", *["New rule"] * has_rules]
+    headings = [
+        "Product",
+        "Units a day",
+        "Baseline's cost",
+        "Saving per day",
+        *["Replayed"] * has_replay,
+        "Fill rate",
+        *["New rule"] * has_rules,
+    ]
     more = [Text(f"And {len(products) - len(shown):,} more, in by_product.csv.", "note")] * (len(products) > len(shown))
-    return [Table(headings, rows, "lrrrrl"[: len(headings)]), *more]
+    return [Table(headings, rows, "l" + "r" * (4 + has_replay) + "l" * has_rules), *more]

@@ -1,5 +1,7 @@
 """A catalogue's sections. Each lists a few products, so the report is as short for ten thousand as for twenty."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -56,7 +58,11 @@ def _by_size(products: pd.DataFrame) -> Chart:
     def draw(figure: Figure) -> None:
         axes, handles = figure.subplots(), {}
         shares = -100 * products.difference / products.cost_per_day_before.where(products.cost_per_day_before > 0)
-        look = {"ms": 5 if len(products) < 100 else 2, "mfc": "none", "rasterized": len(products) > 1000}
+        look: dict[str, Any] = {
+            "ms": 5 if len(products) < 100 else 2,
+            "mfc": "none",
+            "rasterized": len(products) > 1000,
+        }
         for label, chosen, marker, colour in (
             ("Clear gain", products.verdict == "better", "o", plotting.BLUE),
             ("No clear gain", products.verdict != "better", "x", plotting.GREY),

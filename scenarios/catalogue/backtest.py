@@ -44,7 +44,9 @@ class ReplayPart:
         )
         refits[:REPLAYS] = 0
         model = refitted(part.models["shop"], part.products, self.pairs, refits)
-        model = replace(model, replay=np.column_stack([each.replay for each in part.products]), replays=REPLAYS)
+        model = replace(
+            model, replay=np.column_stack([np.asarray(each.replay) for each in part.products]), replays=REPLAYS
+        )
         with replace(part, models={"shop": model}, purpose=Purpose.BACKTEST).world(range(count)) as world:
             measured = world.measure(part.warmup_days, part.days)
         return {

@@ -1,5 +1,6 @@
 """All that a case with a history adds to its judgement: the fit's error, the replay, and each product's own results."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -78,7 +79,7 @@ def _products(
     case: ResolvedCase,
     contenders: dict[str, Contender],
     own: dict[str, Columns],
-    means: dict[str, Columns],
+    means: Mapping[str, Columns],
     shifts: dict[str, Floats],
     replay: Replay | None,
 ) -> pd.DataFrame:
@@ -88,7 +89,7 @@ def _products(
     level, tables = 1 - (1 - run.confidence) / (2 * len(codes) * max(len(contenders) - 1, 1)), []
     for name, whole in contenders.items():
         change, error = mean_and_error(own[name][COST.name].astype(float) - own[baseline][COST.name])
-        reach, moved = stdtrit(run.replications - 1, level) * error, np.zeros(len(codes))
+        reach, moved = stdtrit(run.replications - 1, level) * error, 0 * change
         if shifts:
             moved, spread = spread_of(shifts[name] - shifts[baseline])
             # So few refits give a rough spread, so none is taken to be far below what like products have.

@@ -130,6 +130,6 @@ def _summary(parts: Sequence[Contender], products: int, notes: list[str]) -> Pla
     description = commonest if times == len(plans) else f"Each product has its own {kind} policy"
     remarks = Counter(note for plan in plans for note in plan.notes).most_common(2)
     notes = notes + [note + f" (For {counted(count, 'product')}.)" * (count < len(plans)) for note, count in remarks]
-    origin = next((plan.origin for plan in plans if plan.origin != "given"), "given")
+    origin = next((plan for plan in plans if plan.origin != "given"), plans[0]).origin
     converged, seconds = all(plan.converged for plan in plans), sum(plan.seconds for plan in plans)
     return Plan(description, origin, notes=notes, converged=converged, seconds=seconds)

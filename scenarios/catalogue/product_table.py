@@ -10,7 +10,7 @@ from policysim.scenarios.study.wording import listed
 from policysim.sim.errors import InputError
 from policysim.sim.shop.parameters import ProductTable
 
-CODES = r"(?:product|item|article|sku|stock(?= ?code)) ?(?:code|id|no\.?|number)?|code"
+CODES = r"(?:product|item|article|artikel|material|part|sku|plu|stock(?= ?code)) ?(?:code|id|no\.?|number)?|code"
 KEYS = (
     *("holding_cost", "shortage_cost", "order_cost", "unit_cost", "waste_cost", "lead_time_hours", "lead_time_days"),
     *("pack_size", "minimum_order", "capacity", "shelf_life_days", "opening_stock", "min", "max"),
@@ -20,7 +20,7 @@ OTHER_NAMES = {
     "max": "current max|maximum|order up to",
     "minimum_order": "moq",
 }
-TELLING = r"cost|lead|pack|\bm(?:in|ax)|shelf|capacity"
+TELLING = r"cost|lead|\blt\b|pack|case|multiple|\bm(?:in|ax)|shelf|capacity"
 
 
 def read_products(content: bytes, source: ProductTable, notes: list[str]) -> dict[str, dict[str, Any]]:
@@ -48,7 +48,7 @@ def read_products(content: bytes, source: ProductTable, notes: list[str]) -> dic
     unused = [name for name in cells.headings if name not in (code, *columns.values())]
     if telling := [name for name in unused if re.search(TELLING, plain(name)) and name not in source.ignore]:
         raise InputError(
-            f"column {telling[0]!r} would not be used. Say what it is, as in columns = "
+            f"column {telling[0]!r} would not be used. Say what it is with `columns`, as in columns = "
             f'{{ lead_time_days = "{telling[0]}" }}, '
             f"or list it in `ignore`. It can be: {', '.join(KEYS)}."
         )

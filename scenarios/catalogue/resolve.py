@@ -15,6 +15,7 @@ from policysim.scenarios.data.lines import Lines, read_lines
 from policysim.scenarios.study.inputs import Inputs
 from policysim.scenarios.study.wording import listed
 from policysim.scenarios.validation import prefixed, validated
+from policysim.sim.clock import WEEKDAYS
 from policysim.sim.errors import InputError
 from policysim.sim.lanes import id_of
 from policysim.sim.shop.calendar import Calendar
@@ -92,7 +93,7 @@ def products_of(
     factors, products = calendars[0].demand_factors(shop), []
     for code, fit in found.fits.items():
         own, rule = _own_terms(shop, code, terms.get(code, {}))
-        named = {"codes": (code,), "current_rule": rule} | (
+        named: dict[str, Any] = {"codes": (code,), "current_rule": rule} | (
             {"items": np.array([id_of(code)])} if found.is_catalogue else {}
         )
         true = assumed = replace(ShopModel.of(own, fit.demand, warmup_days, calendars[0]), **named)
@@ -151,16 +152,19 @@ def backtest_of(
     warmup_days = 7 * min(-(-max(warmup_days, 1) // 7), (first - start).days // 7)
     calendar = pd.date_range(first - pd.Timedelta(days=warmup_days), last)
     # Promotions and closed dates are those of the year to come. The replay has its own in its demand.
-    then = {
+    then: dict[str, Any] = {
         "promotions": [],
         "closed_dates": [],
         "start_date": first.date() if shop.season else None,
         "opening_stock": None,
     }
     past = shop.model_copy(update=then | {"assumed": shop.assumed.model_copy(update={"promotions": None})})
+    is_open = ~calendar.day_of_week.isin([WEEKDAYS.index(day) for day in shop.closed_weekdays])
     products = [
         replace(
-            product, replay=whole.histories.units[product.code].reindex(calendar, fill_value=UNKNOWN).to_numpy(np.int32)
+            product,
+            replay=whole.histories.units[product.code].reindex(calendar, fill_value=UNKNOWN).to_numpy(np.int32)
+            * is_open,
         )
         for product in products_of(past, earlier, terms, warmup_days, told)
     ]

@@ -19,8 +19,7 @@ YEARS = (1900, 2200)
 
 def read_dates(cells: pd.Series, date_format: str | None) -> pd.Series:
     """Calendar days, as written: a time of day or a time zone is dropped."""
-    if not re.search("%[HI]", date_format or ""):
-        cells = cells.str.replace(TIME, "", regex=True)  # first, so that a day's till lines are parsed once
+    cells = without_times(cells, date_format)
     distinct = cells.drop_duplicates()
     if (distinct == "").any():
         raise InputError(
@@ -36,6 +35,16 @@ def read_dates(cells: pd.Series, date_format: str | None) -> pd.Series:
     if unlikely.any():
         raise bad_cell(distinct, unlikely, f"is not between the years {YEARS[0]} and {YEARS[1]}.")
     return pd.Series(dates[distinct.index].to_numpy()[pd.factorize(cells)[0]], index=cells.index)
+
+
+def without_times(cells: pd.Series, date_format: str | None) -> pd.Series:
+    """So that a day's till lines are parsed once."""
+    if re.search("%[HI]", date_format or "") or cells.empty:
+        return cells
+    time = re.search(TIME, cells.iloc[0])
+    if time and cells.str.match(rf".{{{time.start()}}}[Tt, ]+\d\d?:\d\d").all():
+        return cells.str.slice(0, time.start())  # all alike, and this is far quicker than a pattern
+    return cells.str.replace(TIME, " ", regex=True).str.strip()
 
 
 def _in_given_format(cells: pd.Series, date_format: str) -> pd.Series:

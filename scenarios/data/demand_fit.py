@@ -66,7 +66,7 @@ def fit_demand(
 
 def dispersion_of(units: Array, means: Floats) -> float:
     """By moments. It is negative for demand that is steadier than Poisson."""
-    return float(np.sum((units - means) ** 2 - means) / max(np.sum(means**2), 1e-9))
+    return float(np.sum((units - means) ** 2 - means)) / max(float(np.sum(means**2)), 1e-9)
 
 
 def _resampling_is_safer(best: Candidate, groups: list[Ints]) -> bool:

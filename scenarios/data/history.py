@@ -9,7 +9,7 @@ import pandas as pd
 from policysim.scenarios.data import sold_out
 from policysim.scenarios.data.gaps import filled
 from policysim.scenarios.data.lines import MAX_DAILY_UNITS, Lines
-from policysim.scenarios.data.panel import panel, selling_spell
+from policysim.scenarios.data.panel import has_a_hole, panel, selling_spell
 from policysim.scenarios.data.returns import net_of_returns
 from policysim.scenarios.study.wording import counted, listed
 from policysim.sim.errors import InputError
@@ -56,14 +56,20 @@ def _of_one(table: pd.DataFrame, lines: Lines, source: HistoryDemand, notes: lis
 
 def _of_a_catalogue(table: pd.DataFrame, lines: Lines, source: HistoryDemand, notes: list[str]) -> Histories:
     calendar, daily, closed = panel(table, len(lines.codes), (lines.table.units == 0).mean(), source, notes)
+    holes: list[str] = []
     is_open, kept, skipped, late = ~calendar.day_of_week.isin(closed), {}, {}, []
     for code, units in zip(lines.codes, daily, strict=True):
-        first, has_ended = selling_spell(np.where(is_open, units, np.nan))
+        trading = np.where(is_open, units, np.nan)
+        first, has_ended = selling_spell(trading)
+        if has_ended and code in source.still_sold:  # so the silence was an empty shelf
+            units[np.flatnonzero(units > 0)[-1] + 1 :], has_ended = np.nan, False
+        elif not has_ended and has_a_hole(trading[first:]):
+            holes.append(code)
         days = first + np.flatnonzero(~np.isnan(units[first:]))
         if len(days) < LEAST_DAYS or np.count_nonzero(units[days]) < LEAST_SALES:
             skipped[code] = f"too little history (under {LEAST_DAYS} days, or {LEAST_SALES} with a sale)"
         elif has_ended:
-            skipped[code] = "no longer sold, by the long silence at the end"
+            skipped[code] = "no longer sold, by the long silence at the end (see `still_sold`)"
         else:
             kept[code] = pd.Series(units[days].astype(int), calendar[days])
             late += [code] * bool(first)
@@ -72,6 +78,11 @@ def _of_a_catalogue(table: pd.DataFrame, lines: Lines, source: HistoryDemand, no
         by_reason[reason].append(code)
     notes += [f"Skipped as {reason}: {listed('product', codes)}." for reason, codes in by_reason.items()]
     notes += [f"Started late, and fitted from the first sale: {listed('product', late)}."] * bool(late)
+    if holes:
+        notes.append(
+            f"A silence too long for chance counts as no demand for {listed('product', holes)}. If the shelf was empty "
+            "then, mark those days with `sold_out` or `on_hand`."
+        )
     if not kept:
         raise InputError(f"no product can be simulated. {' '.join(notes[-len(by_reason) :])}")
     return Histories(kept, closed, notes, skipped)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from policysim.scenarios.data.dates import read_dates
+from policysim.scenarios.data.dates import read_dates, without_times
 from policysim.scenarios.data.numbers import bad_cell, read_numbers
 from policysim.scenarios.data.tables import TOTALS, Cells, among, plain, read_columns, read_table, rows_where
 from policysim.scenarios.study.wording import counted, listed
@@ -16,7 +16,10 @@ from policysim.sim.shop.demand_keys import ALL_COLUMNS, MAX_MEAN_DEMAND, MAX_PRO
 MAX_DAILY_UNITS = 10 * MAX_MEAN_DEMAND
 MAX_PRODUCT_DAYS = 100_000_000
 # Headings that would mean several products were about to be added together.
-PRODUCT_HEADINGS = r"(product|item|article|sku|stock(?= ?code)) ?(code|id|no\.?|number|name)?"
+PRODUCT_HEADINGS = (
+    r"(product|item|article|artikel|material|part|sku|plu|ean|upc|barcode|stock(?= ?code)) "
+    r"?(code|id|no\.?|nr\.?|number|nummer|name)?"
+)
 YES, NO = ("1", "1.0", "true", "yes", "y", "x", "ja"), ("", "0", "0.0", "false", "no", "n", "nein")
 
 
@@ -33,7 +36,8 @@ class Lines:
 def read_lines(content: bytes, source: HistoryDemand) -> Lines:
     cells, columns = _cells(content, source)
     notes: list[str] = []
-    rows = _chosen(_data_rows(cells.columns, source.date, columns, notes), source, notes)
+    untimed = cells.columns.assign(**{source.date: without_times(cells.columns[source.date], source.date_format)})
+    rows = _chosen(_data_rows(untimed, source.date, columns, notes), source, notes)
     dates = _by_distinct(rows[source.date], lambda distinct: read_dates(distinct, source.date_format))
     within = dates.between(pd.Timestamp(source.since or dates.min()), pd.Timestamp(source.until or dates.max()))
     if not within.any():

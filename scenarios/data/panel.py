@@ -31,7 +31,7 @@ def panel(
         products * len(calendar),
     )
     blank = np.isnan(units)
-    daily = np.bincount(cells, np.nan_to_num(units), size).reshape(products, -1)
+    daily = np.asarray(np.bincount(cells, np.nan_to_num(units), size), float).reshape(products, -1)
     rows = np.bincount(day, minlength=len(calendar))
     _refuse_other_than_days(table.date, calendar[rows > 0], source)
 
@@ -84,7 +84,7 @@ def _refuse_other_than_days(dates: pd.Series, listed_days: pd.DatetimeIndex, sou
 
 
 def selling_spell(units: Floats) -> tuple[int, bool]:
-    # The rate is known only from these gaps, so with few of them a silence must be longer.
+    """The first day that counts, and whether it has ended, by silences too long for chance. NaN is no trade."""
     days = np.flatnonzero(~np.isnan(units))
     sales = np.flatnonzero(units[days])
     if len(sales) < 2:
@@ -95,3 +95,13 @@ def selling_spell(units: Floats) -> tuple[int, bool]:
     longest = max(by_chance, 1.5 * gaps.max(), LEAST_SILENCE)
     began_late = sales[0] > longest or sales[0] == 0 < days[0] - LEAST_SILENCE
     return int(days[sales[0]]) * bool(began_late), bool(len(units) - 1 - days[sales[-1]] > 1.5 * longest)
+
+
+def has_a_hole(units: Floats) -> bool:
+    """Whether the longest run of days without a sale is one that the others make all but impossible."""
+    known = units[~np.isnan(units)]
+    runs = np.sort(np.diff(np.flatnonzero(known), prepend=-1, append=len(known)) - 1)
+    if len(runs) < 3 or runs[-1] < max(5, 2 * runs[-2]):
+        return False
+    idle = (runs[:-1].sum() + 1) / (len(known) - runs[-1] + 1)
+    return bool(len(runs) * idle ** runs[-1] < UNLIKELY / 10)

@@ -11,7 +11,10 @@ from pathlib import PurePath
 from statistics import median_high
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow
+from pyarrow import csv as arrow_csv
 from python_calamine import CalamineError
 
 from policysim.scenarios.study.wording import listed
@@ -19,7 +22,8 @@ from policysim.sim.errors import InputError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SEPARATORS = ",;\t|"
-HEADER_WITHIN = 100  # rows
+HEADER_WITHIN, TOP = 100, 4_000_000  # rows, characters
+LARGE = 2_000_000  # bytes
 TOTALS = r"(?:grand |sub ?)?(?:totals?|totale|totaal|sum|summe|gesamt|somme):?"
 
 
@@ -37,7 +41,7 @@ def read_columns(
 
     Columns whose names match the pattern `also` come too.
     """
-    return _selected(*_from_header(content, name, wanted, sheet, encoding), wanted, also)
+    return _selected(*_from_header(content, name, wanted, sheet, encoding, also), wanted, also)
 
 
 def read_table(content: bytes, name: str, wanted: Sequence[str], sheet: str | None, encoding: str) -> Cells:
@@ -64,9 +68,9 @@ def column_for(cells: Cells, key: str, named: str | None, usual_names: str) -> s
 
 
 def _from_header(
-    content: bytes, name: str, wanted: Sequence[str], sheet: str | None, encoding: str
+    content: bytes, name: str, wanted: Sequence[str], sheet: str | None, encoding: str, also: str = ".*"
 ) -> tuple[pd.DataFrame, str | None]:
-    """The header and all below it, and the separator."""
+    """The header and all below it, and the separator. Of a large file, only the wanted and matching columns."""
     if PurePath(name).suffix.lower() in WORKBOOKS:
         return _sheet(content, wanted, sheet), None
     try:
@@ -78,7 +82,7 @@ def _from_header(
             f"this is not {encoding.removesuffix('-sig')} text. Save it as CSV UTF-8, or set `encoding`, "
             'for example to "cp1252" or "utf-16".'
         ) from None
-    lines = list(islice(io.StringIO(text, newline=""), HEADER_WITHIN))
+    lines = list(islice(io.StringIO(text[:TOP], newline=""), HEADER_WITHIN))
     tops = {mark: [_split(line, mark) for line in lines] for mark in SEPARATORS}
     headers = {mark: row for mark, top in tops.items() if (row := _header_row(top, wanted)) is not None}
     if not headers or "\0" in text[:4]:
@@ -91,7 +95,14 @@ def _from_header(
 
     separator = min(headers, key=headers.__getitem__) if wanted else max(headers, key=fit)
     row = headers[separator]
-    return _parsed(text[sum(map(len, lines[:row])) :], separator, len(tops[separator][row]), row + 1), separator
+    header, start = tops[separator][row], sum(map(len, lines[:row]))
+    if len(content) > LARGE and not ('"' in text and f'{separator} "' in text):
+        needed = [
+            at for at, heading in enumerate(header) if _holds(wanted, [heading]) or re.fullmatch(also, plain(heading))
+        ]
+        if (regular := _parsed_if_regular(content, encoding, separator, header, needed, row)) is not None:
+            return regular, separator
+    return _parsed(text[start:], separator, len(header), row + 1), separator
 
 
 def _header_row(rows: list[list[str]], wanted: Sequence[str]) -> int | None:
@@ -149,6 +160,29 @@ def _parsed(body: str, separator: str, width: int, first_row: int) -> pd.DataFra
     return table
 
 
+def _parsed_if_regular(
+    content: bytes, encoding: str, separator: str, header: list[str], needed: list[int], above: int
+) -> pd.DataFrame | None:
+    """Arrow reads text ten times as fast as pandas, but not rows of other lengths, or a space before a quote."""
+    names = list(map(str, range(len(header))))
+    try:
+        table = arrow_csv.read_csv(
+            pyarrow.py_buffer(content),
+            arrow_csv.ReadOptions(column_names=names, skip_rows=above, encoding=encoding.removesuffix("-sig")),
+            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=b'"' in content, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pyarrow.large_string()),
+                include_columns=[names[at] for at in needed],
+            ),
+        )
+    except pyarrow.ArrowInvalid:
+        return None
+    cells = table.to_pandas().astype(str).set_axis(range(above + 1, above + 1 + len(table)))
+    cells.attrs["header"] = header
+    return cells
+
+
 def _sheet(content: bytes, wanted: Sequence[str], sheet: str | None) -> pd.DataFrame:
     try:
         book = pd.read_excel(io.BytesIO(content), None, header=None, dtype=object, na_filter=False, engine="calamine")
@@ -186,9 +220,10 @@ def _selected(table: pd.DataFrame, separator: str | None, wanted: Sequence[str],
         if name.strip() and re.fullmatch(also, plain(name)) and not _holds(wanted, [name])
     ]
     cells = pd.DataFrame({name: table.iloc[:, header.index(plain(name))].str.strip() for name in [*wanted, *others]})
-    repeats_header = (cells == cells.iloc[0]).all(axis=1)
-    headings = [name.strip() for name in table.iloc[0] if name.strip()]
-    return Cells(cells[(cells != "").any(axis=1) & ~repeats_header], separator, headings)
+    repeats_header = np.all([cells[name] == cells[name].iloc[0] for name in cells], axis=0)
+    is_data = np.any([cells[name] != "" for name in cells], axis=0) & ~repeats_header
+    headings = [name.strip() for name in table.attrs.get("header", table.iloc[0]) if name.strip()]
+    return Cells(cells[1:] if is_data[1:].all() else cells[is_data], separator, headings)
 
 
 def _no_header(rows: list[list[str]], wanted: Sequence[str]) -> InputError:

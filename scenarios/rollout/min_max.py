@@ -56,7 +56,7 @@ def nearest(case: ResolvedCase, policy: str, workers: Workers) -> pd.DataFrame:
     in_all = interval(rule_totals[COST.name] - totals[COST.name], run.confidence)
     table.attrs = {
         "description": wholes[-1].plans[0].description,
-        "notes": [],
+        "notes": [note for note in stage.data_notes if note.startswith("Skipped")],
         "policy_cost": float(totals[COST.name].mean()),
         "extra_cost": in_all._asdict(),
     }

@@ -40,14 +40,23 @@ def decide(parts: list[Contender], request: Request) -> pd.DataFrame:
         stock = _stock(request, codes, parts)
     with prefixed(name_of(request.orders, "orders")):
         orders = _open_orders(request, codes, stock)
+    _note_doubts(stock, orders, parts, request.notes)
     by_code = [dict(list(table.groupby("code"))) for table in (stock, orders)]
     if absent := [code for code in codes if code not in by_code[0]]:
         request.notes.append(f"Not in the state, so not ordered: {listed('product', absent)}.")
-    found = [_ordered(part, *by_code, request) for part in parts if by_code[0].keys() & set(part.models["shop"].codes)]
+    found = [
+        _ordered(part, by_code[0], by_code[1], request)
+        for part in parts
+        if by_code[0].keys() & set(part.models["shop"].codes)
+    ]
     names = stock.drop_duplicates("code").set_index("code")["product"]
     table = pd.concat(found).reindex(names.index)
     if not parts[0].models["shop"].calendar.can_order(_day(parts[0].models["shop"], request.date)):
         request.notes.append(f"{request.date:%A %Y-%m-%d} is not an order night.")
+    elif len(unstocked := table.index[(table.on_hand <= 0) & (table.on_order == 0) & (table.order == 0)]):
+        request.notes.append(
+            f"Out of stock, and yet not ordered by this policy: {listed('product', names[unstocked].tolist())}."
+        )
     return table.assign(product=names)[["product", *table.columns]].reset_index(drop=True)
 
 
@@ -75,8 +84,8 @@ def _stock(request: Request, codes: list[str], parts: list[Contender]) -> pd.Dat
     if stock.empty:
         raise InputError(f"it lists none of the run's products, such as {codes[0]!r}.")
     models: list[ShopModel] = [part.models["shop"] for part in parts]
-    stock["units"] = sheet.numbers("on_hand", least=-1e8 * models[0].backorders)
-    owed = sheet.numbers("backorders", 0)
+    stock["units"] = sheet.numbers("on_hand", least=-1e8 if models[0].backorders else 0)
+    owed, on_order, has_orders = sheet.numbers("backorders", 0), sheet.numbers("on_order", 0), sheet.has("on_order")
     if owed.any() and not models[0].backorders:
         raise bad_cell(sheet.rows.backorders, owed > 0, "cannot be owed, since this shop loses unmet demand.")
     lives = {
@@ -100,11 +109,14 @@ def _stock(request: Request, codes: list[str], parts: list[Contender]) -> pd.Dat
                 f"Past its last day, so not counted: the stock in {listed('row', stock.index[expired])}."
             )
             stock.loc[expired, "units"] = 0
-    return stock.assign(owed=owed)
+    return stock.assign(owed=owed, **{"on_order": on_order} if has_orders else {})
 
 
 def _open_orders(request: Request, codes: list[str], stock: pd.DataFrame) -> pd.DataFrame:
     """With the days until each is `due`, or since it was `placed`."""
+    if request.orders is None and "on_order" in stock:
+        request.notes.append("The state's on_order has no dates, so it counts as ordered last night.")
+        return pd.DataFrame({"code": stock.code, "units": stock.on_order, "placed": -1})
     if request.orders is None:
         request.notes.append("No open orders were given, so nothing is taken to be on its way.")
         return pd.DataFrame(columns=["code", "units", "due"])
@@ -121,7 +133,29 @@ def _open_orders(request: Request, codes: list[str], stock: pd.DataFrame) -> pd.
     when = "placed" if sheet.has("placed") else "due"
     if when not in sheet.rows:
         raise InputError("there is no column 'due', for the date of each delivery.")
-    return orders.assign(units=sheet.numbers("quantity"), **{when: sheet.days_from(when, request.date)})
+    units = (sheet.numbers("quantity") - sheet.numbers("received", 0)).clip(lower=0)
+    return orders.assign(units=units, **{when: sheet.days_from(when, request.date)})
+
+
+def _note_doubts(stock: pd.DataFrame, orders: pd.DataFrame, parts: list[Contender], notes: list[str]) -> None:
+    """An order that will never come holds back tonight's."""
+    models: list[ShopModel] = [part.models["shop"] for part in parts]
+    waits = orders.code.map({code: model.longest_wait for model in models for code in model.codes})
+    days = orders.due if "due" in orders else orders.placed + waits
+    for rows, doubt in (
+        (days < 1, "Overdue, and counted as due tomorrow"),
+        (days > waits, "Due later than the lead time allows, but counted"),
+    ):
+        if (rows := rows & (orders.units > 0)).any():
+            notes.append(
+                f"{doubt}: the orders in {listed('row', orders.index[rows])}. Remove any that will not come soon."
+            )
+    if "on_order" in stock:
+        said, found = stock.groupby("code").on_order.sum(), orders.groupby("code").units.sum()
+        if len(differing := said.index[said != found.reindex(said.index, fill_value=0)]):
+            raise InputError(
+                f"the state's on_order is not the sum of the open orders for {listed('product', differing)}."
+            )
 
 
 def _day(model: ShopModel, date: datetime.date) -> int:

@@ -8,9 +8,10 @@ from policysim.scenarios.catalogue import description
 from policysim.scenarios.catalogue.products import Catalogue
 from policysim.scenarios.catalogue.resolve import backtest_of, fitted, products_of, terms_by_product
 from policysim.scenarios.schema import RunSettings
-from policysim.scenarios.shop.assumptions import assumptions, demand_text, likely_mistakes, misinformation
+from policysim.scenarios.shop.assumptions import UNPROFITABLE, assumptions, demand_text, likely_mistakes, misinformation
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
 from policysim.scenarios.study.keys import digest
+from policysim.scenarios.study.wording import listed
 from policysim.sim.errors import InputError
 from policysim.sim.shop.demand import Demand, stated_demand
 from policysim.sim.shop.demand_keys import HistoryDemand, StatedDemand
@@ -39,7 +40,7 @@ def resolve(shop: ShopParameters, inputs: Inputs, run: RunSettings) -> ResolvedS
     return replace(
         stage,
         assumptions=stage.assumptions | assumptions(shop),
-        caveats=likely_mistakes(shop) + stage.caveats + [untrue] * bool(untrue),
+        caveats=shop.notes + likely_mistakes(shop) + stage.caveats + [untrue] * bool(untrue),
     )
 
 
@@ -75,6 +76,12 @@ def _from_a_history(
     )
     whole = Catalogue(products, digest(inputs.hashes, shop, warmup_days))
     facts, caveats, evidence = description.described(shop, source, found)
+    losing = [
+        each.code
+        for each in products
+        if not each.true.backorders and 0 < each.true.unit_cost >= each.true.shortage_cost
+    ]
+    caveats += [f"{UNPROFITABLE} This concerns {listed('product', losing)}."] * bool(losing and shop.products)
     return ResolvedStage(
         true=whole if found.is_catalogue else products[0].true,
         assumed=whole if found.is_catalogue else products[0].assumed,

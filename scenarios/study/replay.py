@@ -1,5 +1,6 @@
 """What a backtest found: each policy on the held-out days, against what its model expected of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any, NamedTuple
@@ -35,9 +36,9 @@ class Replay:
     unknown: float  # the share of the days whose demand had to be drawn from the fit
     left_out: int  # products
     codes: list[str]
-    replayed: dict[str, Columns]
-    expected: dict[str, Columns]
-    by_product: dict[str, Columns]
+    replayed: Mapping[str, Columns]
+    expected: Mapping[str, Columns]
+    by_product: Mapping[str, Columns]
     trained: dict[str, str]  # each policy's description
 
     @property

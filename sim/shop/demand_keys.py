@@ -87,6 +87,7 @@ class HistoryDemand(FileFormat):
     blank_cells: Literal["zero", "unknown"] | None = None
     family: Literal["poisson", "geometric", "negative_binomial", "table"] | None = None
     weekdays: bool | None = None
+    still_sold: list[str] = Field(default_factory=list)
     largest_line: Annotated[Whole, Field(ge=1)] | None = None
     sold_out: str | None = None
     on_hand: str | None = None

@@ -95,9 +95,10 @@ class ShopModel:
         if len(models) == 1:
             return models[0]
         rules = [model.current_rule for model in models]
+        own: dict[str, PerLane] = {name: np.array([getattr(model, name) for model in models]) for name in BY_ITEM}
         return replace(
             models[0],
-            **{name: np.array([getattr(model, name) for model in models]) for name in BY_ITEM},
+            **own,
             demands=tuple(model.demand for model in models),
             demand_index=np.arange(len(models)),
             items=np.concatenate([model.items for model in models]),

@@ -83,6 +83,7 @@ class ShopParameters(Table):
     season: Season = Field(default_factory=list)
     promotions: list[Promotion] = Field(default_factory=list)
     start_date: Day | None = None
+    notes: list[str] = Field(default_factory=list)
     assumed: Assumed = Assumed()
 
     @model_validator(mode="after")

@@ -29,7 +29,7 @@ SEEN = {
 HIGHEST = 1e15
 
 
-class Environment(gymnasium.Env[dict[str, np.ndarray], Any]):
+class Environment(gymnasium.Env[Any, Any]):
     """One shop, plant or season. A step is a decision, and its reward is minus the cost until the next.
 
     An episode is one run with its warm-up, on draws that no run's evaluation uses.

@@ -52,7 +52,7 @@ def demand(
         "product": product,
     }
     with plain_errors():
-        named |= {"products": products, "exclude": exclude, "where": _filters(where) or None}
+        named |= {"products": products and {"file": products}, "exclude": exclude, "where": _filters(where) or None}
         _suggest_run(_present(_fitted(policysim.fit_demand, file, named, changes), as_json, out, overwrite), as_json)
 
 

@@ -1,4 +1,5 @@
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -9,7 +10,8 @@ from scipy import optimize, stats
 from policysim import InputError
 from policysim.scenarios.data.demand_fit import fit_demand
 from policysim.scenarios.data.fit_checks import doubts
-from policysim.scenarios.data.history import read_history
+from policysim.scenarios.data.history import histories
+from policysim.scenarios.data.lines import read_lines
 from policysim.sim.shop.demand_keys import HistoryDemand
 from shops import figure, min_max, run
 
@@ -19,7 +21,10 @@ UNITS = [(7 * day) % 11 for day in range(42)]
 
 def read(content, file="sales.csv", **options):
     content = content.encode() if isinstance(content, str) else content
-    return read_history(content, HistoryDemand(kind="history", file=file, **options))
+    source = HistoryDemand(kind="history", file=file, **options)
+    found = histories(read_lines(content, source), source)
+    (units,) = found.units.values()
+    return SimpleNamespace(units=units, closed=found.closed, notes=found.notes)
 
 
 def csv(row="{:%Y-%m-%d},{}", header="date,units", units=UNITS, dates=DATES, end="\n"):
@@ -85,8 +90,7 @@ def test_product_codes_stay_text():
     content = csv("{:%Y-%m-%d},007,{}", "date,code,units") + "2025-01-06,7,500\n"
     assert_clean(read(content, where={"code": "007"}))
     assert_clean(read(content, product="code", exclude=["7"]))
-    with pytest.raises(InputError, match="holds 2 products"):
-        read(content, product="code")
+    assert_clean(read(content, product="code"))  # "7" is another product, with too little history
 
 
 def test_thousands_are_read_right_or_refused():
@@ -109,7 +113,6 @@ def test_dates_that_could_be_either_way_round_are_refused():
     ("line", "message"),
     [
         ("2025-02-17,lots", "row 44, column 'units': 'lots' is not a number"),
-        ("2025-02-17,-2", "row 44, .* is negative"),
         ("2025-02-17,2.5", "row 44, .* not a whole number"),
         ("2025-02-17,1e30", "row 44, .* above the limit"),
         ("2025-02-17,1,250", "row 44 has more cells"),

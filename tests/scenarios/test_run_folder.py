@@ -79,6 +79,17 @@ def test_a_stored_plant_opens_and_gives_its_report(here):
     assert all(part in page for part in ("What the forecast is worth", "The roster of", "What each regime brings"))
 
 
+def test_a_stored_catalogue_opens_and_still_decides(here):
+    folder = Path(__file__).parent / "stored" / "format_1_catalogue"
+    results = policysim.load(folder)
+    assert (results.products["product"].nunique(), len(results.backtest)) == (23, 8)
+    results.report("report.html")
+    assert "Where the saving comes from" in Path("report.html").read_text(encoding="utf-8")
+    stock = pd.DataFrame({"product": ["A-100", "A-101"], "on_hand": [0, 500]})
+    for policy in ("today", "tuned", "optimal"):
+        assert policysim.decide(folder, policy, stock, date="2027-01-04").order.gt(0).tolist() == [True, False]
+
+
 def test_running_again_or_extending_computes_only_what_is_new(simulated):
     first = write(block_size=100)
     simulated.clear()

@@ -60,15 +60,15 @@ def controller(model: ShopModel, lanes: Lanes, lot: int, bounds: Bounds, capped:
 
 def position_controller(model: ShopModel, lanes: Lanes, tables: list[PositionTable]) -> Controller:
     """With a table for each of the model's items."""
-    return _on_its_terms(by_position(tables, lanes), model, lanes, np.array([table.lot for table in tables]))
+    return _on_its_terms(by_position(tables), model, lanes, np.array([table.lot for table in tables]))
 
 
 def _on_its_terms(look_up: Controller, model: ShopModel, lanes: Lanes, lots: Ints) -> Controller:
     terms = OrderTerms(model, lanes)
     if not terms.binding and np.all((model.capacity == UNLIMITED) | (lots == 1)):
         return look_up
-    slack = lanes.spread(lots // 2 * (model.pack_size > 1))  # so that rounding the position to lots does not add a pack
-    return lambda view: terms.fit(view, look_up(view) - slack)
+    slack = lots // 2 * (model.pack_size > 1)  # so that rounding the position to lots does not add a pack
+    return lambda view: terms.fit(view, (look_up(view).reshape(-1, slack.size) - slack.astype(np.int32)).reshape(-1))
 
 
 def _lot(model: ShopModel, options: DP) -> int:

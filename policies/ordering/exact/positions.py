@@ -8,9 +8,7 @@ from numba import int32, njit, uint32
 
 from policysim.sim.arrays import Ints
 from policysim.sim.decisions import Controller
-from policysim.sim.lanes import Lanes
 from policysim.sim.shop.model import UNLIMITED
-from policysim.sim.shop.observation import ShopView
 
 
 class PositionTable(NamedTuple):
@@ -19,7 +17,7 @@ class PositionTable(NamedTuple):
     lot: int
 
 
-def by_position(tables: Sequence[PositionTable], lanes: Lanes) -> Controller:
+def by_position(tables: Sequence[PositionTable]) -> Controller:
     """As levels to order up to, which also serves positions below the lowest and between two lots."""
     period, sizes = max(len(table.orders) for table in tables), np.array([table.orders.shape[1] for table in tables])
     each = (
@@ -28,19 +26,18 @@ def by_position(tables: Sequence[PositionTable], lanes: Lanes) -> Controller:
     )
     levels = np.hstack([np.resize(level, (period, level.shape[1])) for level in each]).astype(np.int32)
     lots, lowest = np.array([(table.lot, table.lowest) for table in tables]).T
-    where = tuple(map(lanes.spread, (sizes.cumsum() - sizes, sizes - 1, lots // 2 - lowest * lots, lots)))
-    order = np.empty(lanes.size, np.int32)
-
-    def decide(view: ShopView) -> Ints:
-        _order(view.state.position, levels[view.day % period], *where, order)
-        return order
-
-    return decide
+    items = np.column_stack([sizes.cumsum() - sizes, sizes - 1, lots // 2 - lowest * lots, lots]).astype(np.int32)
+    return lambda view: _orders(view.state.position, levels[view.day % period], items)
 
 
 @njit(cache=True)
-def _order(position: Ints, levels: Ints, first: Ints, last: Ints, offset: Ints, lot: Ints, order: Ints) -> None:
-    for lane in range(position.size):
-        state = max(int32(position[lane] + offset[lane]), int32(0))
-        state = state if lot[lane] == 1 else int32(uint32(state) // uint32(lot[lane]))
-        order[lane] = max(levels[uint32(first[lane] + min(state, last[lane]))] - position[lane], 0)
+def _orders(position: Ints, levels: Ints, items: Ints) -> Ints:
+    orders, step = np.empty_like(position), uint32(len(items))
+    for item in range(step):
+        first, last, offset, lot = items[item, 0], items[item, 1], items[item, 2], items[item, 3]
+        for row in range(uint32(position.size) // step):
+            lane = uint32(row * step + item)
+            state = max(int32(position[lane] + offset), int32(0))
+            state = state if lot == 1 else int32(uint32(state) // uint32(lot))
+            orders[lane] = max(levels[uint32(first + min(state, last))] - position[lane], 0)
+    return orders

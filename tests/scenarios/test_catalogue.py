@@ -1,0 +1,176 @@
+import html
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pypdf import PdfReader
+
+import policysim
+import shops
+from catalogues import COSTS, WEEK, run, sales, scenario
+from policysim.scenarios.catalogue import parts
+from policysim.scenarios.study.cases import resolve
+from policysim.scenarios.study.workers import Workers
+from shops import figure, min_max
+
+MEANS = np.geomspace(1, 12, 20)
+PLAIN = {"backtest": False, "fit_error": False}
+TRUTH = {"kind": "negative_binomial", "mean": 6.0, "variance": 15.0, "weekdays": WEEK.tolist()}
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(here):
+    return here
+
+
+def test_products_together_cost_what_each_does_alone_and_add_up_to_the_total():
+    table, policies, settings = (
+        sales(MEANS),
+        {"today": min_max(8, 25), "dp": "dp"},
+        {"run": {"days": 100, "warmup_days": 14}},
+    )
+    terms = pd.DataFrame({"sku": table.columns, "lead_time_hours": [12, 36, 60, 36] * 5, "pack_size": [1, 4] * 10})
+    terms.to_csv("terms.csv", index=False)
+    together = run(table, policies, PLAIN, products="terms.csv", **settings)
+    apart = run(table[["P01", "P02", "P19"]], policies, PLAIN, products="terms.csv", **settings)
+    own = together.products.set_index(["product", "policy"])
+    for row in apart.products.itertuples():
+        assert own.cost_per_day[row.product, row.policy] == row.cost_per_day
+    assert own.cost_per_day.groupby("policy").sum().dp == pytest.approx(figure(together, "dp").mean, rel=1e-6)
+    assert figure(together, "dp", "demand_per_day").mean == pytest.approx(
+        figure(together, "today", "demand_per_day").mean
+    )
+    assert figure(together, "dp", "demand_per_day").mean == pytest.approx(table.sum(axis=1).mean(), rel=0.02)
+    assert 0 < figure(together, "dp", "stockouts_per_day").mean < 1
+
+
+def test_results_do_not_depend_on_blocks_or_workers():
+    built = scenario(sales(MEANS, 70), {"today": min_max(8, 25), "dp": "dp"}, run={"days": 30, "replications": 9})
+    one, other = policysim.run(built, workers=1), policysim.run(built, workers=2, block_size=4)
+    for name in ("replications", "summary", "products", "backtest"):
+        pd.testing.assert_frame_equal(getattr(one, name), getattr(other, name), check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shop"), [("min_max", {}), ("base_stock", {"order_cost": 0.0, "unmet_demand": "backorder"})]
+)
+def test_tuning_many_products_together_does_as_well_as_the_full_search(kind, shop, monkeypatch):
+    table, settings = sales(MEANS), {"run": {"replications": 300}, **shop}
+    together = run(table, {"tuned": kind}, PLAIN, **settings).products.cost_per_day
+    monkeypatch.setattr(parts, "FEW", 100)
+    alone = run(table, {"tuned": kind}, PLAIN, **settings).products.cost_per_day
+    assert together.sum() < 1.003 * alone.sum()
+    assert (together < 1.02 * alone).all()
+
+
+def test_a_limit_holds_for_the_total_or_for_each_product():
+    table, policies = sales(np.geomspace(0.2, 12, 18)), {"today": min_max(20, 40), "tuned": "min_max"}
+    found = {
+        name: run(table, policies, PLAIN, {"require": {"fill_rate": {"min": 0.95, "per_product": name == "each"}}})
+        for name in ("total", "each")
+    }
+    total, each = (results.products.query("policy == 'tuned'").fill_rate for results in found.values())
+    assert 0.95 <= figure(found["total"], "tuned", "fill_rate").mean < 0.97
+    assert total.min() < 0.9 < 0.95 <= each.min()
+    assert figure(found["total"], "tuned").mean < figure(found["each"], "tuned").mean
+    assert "for product P17" in " ".join(found["each"].recommendation["base"]["remarks"])
+
+
+def test_products_whose_rule_is_already_right_are_not_said_to_gain():
+    table = sales([6] * 30, 365)
+    best = policysim.solve(shops.scenario({"it": "min_max"}, demand=TRUTH, **COSTS), "it").attrs
+    found = run(table, {"today": min_max(best["min"], best["max"]), "tuned": "min_max"}, {"backtest": False})
+    assert "better" not in set(found.products.verdict) | set(found.comparisons.verdict)
+
+
+@pytest.mark.parametrize("days", [60, 730])
+def test_the_savings_interval_covers_the_truth_and_two_years_come_close_to_the_optimum(days):
+    covered, gaps, today = [], [], min_max(22, 40)
+    for seed in range(20):
+        found = run(
+            sales([6], days, seed), {"today": today, "tuned": "min_max"}, {"backtest": False}, run={"replications": 200}
+        )
+        rule = found.record["cases"]["base"]["policies"]["tuned"]["controllers"]["ordering"]
+        policies = {"today": today, "tuned": min_max(rule["min"], rule["max"])}
+        truth = shops.run(policies, demand=TRUTH, run={"replications": 2000}, **COSTS)
+        covered.append(found.comparisons.low[0] <= truth.comparisons.difference[0] <= found.comparisons.high[0])
+        gaps.append(figure(truth, "tuned").mean)
+    assert np.mean(covered) >= 0.85
+    best = figure(shops.run({"it": "min_max"}, demand=TRUTH, run={"replications": 2000}, **COSTS), "it").mean
+    assert days < 730 or max(gaps) < 1.02 * best
+
+
+def test_changing_a_held_out_day_changes_no_policy_that_the_backtest_trains():
+    def trained(table):
+        (case,) = resolve(scenario(table, {"tuned": "min_max", "dp": "dp"})).cases
+        backtest = case.stages["shop"].backtest
+        wholes = [parts.prepare(case, name, backtest.products, 28, 28, Workers(1)) for name in case.policies]
+        return [part.controllers["ordering"][0].key for whole in wholes for part in whole.parts], case.stages[
+            "shop"
+        ].products[0].true.demand.mean
+
+    table = sales([3, 9])
+    changed = table.copy()
+    changed.iloc[-20], changed.iloc[-5] = [400, 0], [0, -int(table.P01[:140].max())]  # a return of an early sale too
+    (keys, mean), (other_keys, other_mean) = trained(table), trained(changed)
+    assert keys == other_keys
+    assert other_mean > mean + 1  # what is rolled out has seen it
+
+
+def test_the_replay_costs_what_a_plain_shop_does_on_those_days():
+    table = sales([6], 140)
+    found = run(table, {"today": min_max(12, 30)}, run={"warmup_days": 28})
+    days = found.record["cases"]["base"]["backtest"]["days"]
+    on_hand, coming, costs = 0, 0, []
+    for demand in table.P00[-days - 28 :]:
+        order = 30 - on_hand - coming if on_hand + coming <= 12 else 0
+        short = max(demand - on_hand - coming, 0)
+        costs.append(on_hand + 30 * (order > 0) + 9 * short)
+        on_hand, coming = on_hand + coming - demand + short, order
+    assert found.backtest.replayed[0] == pytest.approx(np.mean(costs[28:]))
+
+
+def test_the_replay_has_no_customers_on_a_weekday_that_is_now_closed():
+    found = run(sales([6], 400), {"today": min_max(12, 30)}, closed_weekdays=["Sat"])
+    assert not found.backtest.outside.any()
+
+
+def test_a_steady_history_seldom_surprises_the_model():
+    outside = [
+        run(sales([6], 240, seed), {"a": min_max(22, 40), "b": min_max(12, 30)}).backtest.outside for seed in range(25)
+    ]
+    assert np.mean(outside) < 0.12
+
+
+def test_a_saving_that_the_replay_does_not_bear_out_is_not_claimed_and_fails_the_gate():
+    policies, table = {"today": min_max(25, 50), "lean": min_max(10, 28)}, sales([6], 400)
+    table.iloc[-100:] *= 2
+    found = run(table, policies, {"fit_error": False})
+    recommendation, saving = found.recommendation["base"], found.backtest.query("metric == 'saving_per_day'").iloc[0]
+    assert (found.comparisons.verdict[0], saving.outside, saving.replayed < 0) == ("better", True, True)
+    assert recommendation["action"] == "keep"
+    assert "saved nothing in the replay" in " ".join(recommendation["remarks"])
+    assert "in the replay it cost" in found.objections("lean")[0]
+
+    found = run(table, policies | {"today": min_max(60, 120)}, {"fit_error": False})
+    recommendation, saving = found.recommendation["base"], found.backtest.query("metric == 'saving_per_day'").iloc[0]
+    assert recommendation["saving_per_day"]["mean"] == saving.replayed < -found.comparisons.difference[0]
+    assert "no more than the replay showed" in recommendation["sentence"]
+
+    found = run(table, policies, others={"require": {"fill_rate": {"min": 0.8}}})
+    assert figure(found, "lean", "fill_rate").mean > 0.8
+    assert "it misses the limit on fill_rate in the replay" in found.objections("lean")
+
+
+def test_the_report_is_short_and_keeps_codes_as_text():
+    table = sales(np.geomspace(1, 12, 70), 100).rename(columns={"P69": "=</b>$x$ {y}", "P68": "Ωμέγα"})
+    policysim.run(scenario(table, {"today": min_max(40, 90), "dp": "dp"}, run={"days": 60}), out="out", workers=1)
+    raw, pages = Path("out/report.html").read_text(encoding="utf-8"), PdfReader("out/report.pdf").pages
+    assert "</b>$x$" not in raw
+    for text in (html.unescape(raw), " ".join(page.extract_text() for page in pages)):
+        assert all(part in text for part in ("Backtest", "Where the saving comes from", "=</b>$x$ {y}", "Ωμέγα"))
+    assert "Backtest" in pages[0].extract_text()
+    assert len(pages) <= 6
+    assert "'=</b>" in Path("out/by_product.csv").read_text(encoding="utf-8")
+    assert len(policysim.load("out").products) == 140
