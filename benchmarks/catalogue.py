@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from stockcast.core import InventoryStateDataFrame, SimulationEngine
+from stockcast.policies import OrderUpToPolicy
 
 from policysim.scenarios.data.history import histories
 from policysim.scenarios.data.lines import read_lines
@@ -46,6 +48,19 @@ def write_catalogue(folder, products):
     rules = {"sku": codes, "min": np.ceil(4 * means), "max": np.ceil(14 * means) + 1}
     pd.DataFrame(rules).to_csv(folder / "products.csv", index=False)
     (folder / "shop.toml").write_text(SCENARIO)
+
+
+def stockcast_runs(count=20):
+    """One such product for two years, in its quickest form: order up to a level, without a lead time."""
+    before = pd.DataFrame({"unique_id": ["P"], "date": [DAYS[0] - pd.Timedelta(days=1)], "on_hand": [10]})
+    policy = OrderUpToPolicy(lead_time=0, review_period=1, freq="D", service_level=0.9, allow_backorders=False)
+    policy.fit(pd.DataFrame({"unique_id": ["P"], "date": DAYS[:1], "level": [8]}), target_column="level")
+    for seed in range(count):
+        units = np.random.default_rng(seed).negative_binomial(4, 4 / (4 + 3 * WEEK[DAYS.day_of_week]))
+        demand = pd.DataFrame({"unique_id": "P", "date": DAYS, "y": units})
+        SimulationEngine().run(
+            policy=policy, demand_source=demand, inventory=InventoryStateDataFrame.from_observed(before)
+        )
 
 
 def whole_command(products):
@@ -88,6 +103,7 @@ if __name__ == "__main__":
         "Two years of history; today's rule, a tuned min_max and dp; 200 replications, a backtest and "
         "reports; all cores"
     )
+    print(f"stockcast, 20 single runs of one product: {timed(stockcast_runs):.1f} s")
     for count in map(int, sys.argv[1:] or [100, 1000]):
         whole_command(count)
     reading()

@@ -130,7 +130,10 @@ def _demand_fit(view: CaseView) -> Section:
         Charts([_frequencies(view), _weekday_means(view), history(view)]),
         Table(["Family", "Demand is", "Parameters", "Log-likelihood", "BIC"], rows, "llrrr", marked=0),
         Text(
-            f"Of {len(candidates)} fits, the lowest BIC wins. It rewards a close fit and charges for parameters."
+            (
+                f"Of {len(candidates)} fits, the lowest BIC wins. It rewards a close fit and charges for "
+                f"parameters, less for weekdays."
+            )
             + (
                 " Here the table comes first all the same: it forecast the largest days better, on days that it "
                 "had not seen."

@@ -16,6 +16,7 @@ from policysim.sim.shop.demand import Demand, counts_table, quantile_of
 FAMILIES = ("poisson", "geometric", "negative_binomial", "table")
 UPPER = np.array([0.9, 0.95, 0.98, 0.99, 0.995])  # quantiles
 FOLDS, LEAST_RESAMPLED = 10, 100  # days
+WEEKDAY_PENALTY = 3  # for each mean; the BIC's own missed real patterns in two years, which cost dp up to 3%
 MISFIT = 1.3  # the history's variance over the fit's
 
 
@@ -105,7 +106,9 @@ def _candidate(family: str, groups: list[Ints]) -> Candidate:
         log_likelihood = float(
             days @ (_log_chances(units, means, dispersion) + xlogy(units, means) - gammaln(units + 1))
         )
-    bic = parameters * math.log(days.sum()) - 2 * log_likelihood
+    weekday_means = (len(groups) - 1) * (family != "table")
+    penalty = (parameters - weekday_means) * math.log(days.sum()) + WEEKDAY_PENALTY * weekday_means
+    bic = penalty - 2 * log_likelihood
     return Candidate(family, len(groups) > 1, parameters, log_likelihood, bic, dispersion)
 
 
