@@ -40,7 +40,10 @@ class ReplayPart:
     def __call__(self) -> Arrays:
         part, count = self.part, REPLAYS + self.runs
         refits = np.column_stack(
-            [np.random.default_rng(id_of(each.code)).integers(2 * self.pairs, size=count) + 1 for each in part.products]
+            [
+                np.random.default_rng(id_of(each.code.casefold())).integers(2 * self.pairs, size=count) + 1
+                for each in part.products
+            ]
         )
         refits[:REPLAYS] = 0
         model = refitted(part.models["shop"], part.products, self.pairs, refits)

@@ -73,9 +73,8 @@ def prepare(
                 brief, levers, lambda extra: first if extra == Surcharges() else solve(extra), missed
             )
             told = " and ".join(f"{key.replace('_', ' ')} were {price:,.4g} higher" for key, price in prices.items())
-            notes += [f"To meet the requirements, it acts as if every {told}. It is charged the real costs."] * bool(
-                prices
-            )
+            if prices:
+                notes.append(f"To meet the requirements, it acts as if every {told}. It is charged the real costs.")
     return replace(whole, controllers={"ordering": (assignment, _summary(parts, len(products), notes))}, parts=parts)
 
 
@@ -92,9 +91,8 @@ def _prepared(
         brief = replace(
             assignment.brief, model=ShopModel.joined([extra.on(each.assumed) for each in group]), limits=limits
         )
-        place = f"policies.{whole.name}.ordering" + f", for product {group[0].code!r}" * (
-            len(group) == 1 < len(products)
-        )
+        product = f", for product {group[0].code!r}" if len(group) == 1 < len(products) else ""
+        place = f"policies.{whole.name}.ordering{product}"
         tasks.append(Prepare(Assignment(assignment.options, brief), place))
     plans = {id(task): unpacked(arrays) for task, arrays in workers.run(f"Preparing {whole.name}", tasks)}
     return tuple(
@@ -123,11 +121,11 @@ def _summary(parts: Sequence[Contender], products: int, notes: list[str]) -> Pla
     plans = [part.plans[0] for part in parts]
     if products == 1:
         return plans[0]
-    kind, (commonest, times) = (
+    kind, (description, *others) = (
         parts[0].controllers["ordering"][0].options.kind,
-        Counter(plan.description for plan in plans).most_common(1)[0],
+        {plan.description for plan in plans},
     )
-    description = commonest if times == len(plans) else f"Each product has its own {kind} policy"
+    description = f"Each product has its own {kind} policy" if others else description
     remarks = Counter(note for plan in plans for note in plan.notes).most_common(2)
     notes = notes + [note + f" (For {counted(count, 'product')}.)" * (count < len(plans)) for note, count in remarks]
     origin = next((plan for plan in plans if plan.origin != "given"), plans[0]).origin

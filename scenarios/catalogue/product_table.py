@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from policysim.scenarios.data.lines import PRODUCT_HEADINGS
 from policysim.scenarios.data.numbers import bad_cell, read_numbers, refuse_blanks
 from policysim.scenarios.data.rows import without_totals
 from policysim.scenarios.data.tables import column_for, plain, read_table
@@ -10,7 +11,7 @@ from policysim.scenarios.study.wording import listed
 from policysim.sim.errors import InputError
 from policysim.sim.shop.parameters import ProductTable
 
-CODES = r"(?:product|item|article|artikel|material|part|sku|plu|stock(?= ?code)) ?(?:code|id|no\.?|number)?|code"
+CODES = f"(?!.*name){PRODUCT_HEADINGS}|code"
 KEYS = (
     *("holding_cost", "shortage_cost", "order_cost", "unit_cost", "waste_cost", "lead_time_hours", "lead_time_days"),
     *("pack_size", "minimum_order", "capacity", "shelf_life_days", "opening_stock", "min", "max"),

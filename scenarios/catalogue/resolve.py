@@ -94,7 +94,7 @@ def products_of(
     for code, fit in found.fits.items():
         own, rule = _own_terms(shop, code, terms.get(code, {}))
         named: dict[str, Any] = {"codes": (code,), "current_rule": rule} | (
-            {"items": np.array([id_of(code)])} if found.is_catalogue else {}
+            {"items": np.array([id_of(code.casefold())])} if found.is_catalogue else {}
         )
         true = assumed = replace(ShopModel.of(own, fit.demand, warmup_days, calendars[0]), **named)
         if not is_told_truly:
@@ -107,6 +107,11 @@ def products_of(
     return sorted(
         products, key=lambda each: (each.true.delays, each.true.lead_days > 2, bool(each.true.shelf_life_days))
     )
+
+
+def settling_days(products: list[Product]) -> int:
+    """Enough for nine in ten."""
+    return int(np.quantile([product.true.settling_days for product in products], 0.9, method="higher"))
 
 
 def _own_terms(shop: ShopParameters, code: str, given: dict[str, Any]) -> tuple[ShopParameters, tuple[int, int] | None]:
@@ -128,7 +133,7 @@ def backtest_of(
     shop: ShopParameters,
     whole: Fitted,
     terms: dict[str, dict[str, Any]],
-    warmup_days: int,
+    warmup_days: int | None,
     inputs: Inputs,
     told: Demand | None,
 ) -> Backtest | str:
@@ -149,8 +154,6 @@ def backtest_of(
     if not earlier.fits:
         return f"no product has enough history before {first:%Y-%m-%d}"
 
-    warmup_days = 7 * min(-(-max(warmup_days, 1) // 7), (first - start).days // 7)
-    calendar = pd.date_range(first - pd.Timedelta(days=warmup_days), last)
     # Promotions and closed dates are those of the year to come. The replay has its own in its demand.
     then: dict[str, Any] = {
         "promotions": [],
@@ -159,6 +162,9 @@ def backtest_of(
         "opening_stock": None,
     }
     past = shop.model_copy(update=then | {"assumed": shop.assumed.model_copy(update={"promotions": None})})
+    settling = settling_days(products_of(past, earlier, terms, 0, told))
+    warmup_days = 7 * min(-(-max(warmup_days or 0, settling) // 7), (first - start).days // 7)
+    calendar = pd.date_range(first - pd.Timedelta(days=warmup_days), last)
     is_open = ~calendar.day_of_week.isin([WEEKDAYS.index(day) for day in shop.closed_weekdays])
     products = [
         replace(

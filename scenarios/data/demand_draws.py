@@ -36,7 +36,7 @@ class Evidence:
 
         A long history is halved by whole weeks, so that runs of busy days count for what they are.
         """
-        chance, found = np.random.default_rng(id_of(self.code)), []
+        chance, found = np.random.default_rng(id_of(self.code.casefold())), []
         weeks = np.unique(self.days // 7, return_inverse=True)[1]
         for _ in range(pairs):
             if weeks.max() >= WEEKS_FOR_BLOCKS:

@@ -17,8 +17,8 @@ MAX_DAILY_UNITS = 10 * MAX_MEAN_DEMAND
 MAX_PRODUCT_DAYS = 100_000_000
 # Headings that would mean several products were about to be added together.
 PRODUCT_HEADINGS = (
-    r"(product|item|article|artikel|material|part|sku|plu|ean|upc|barcode|stock(?= ?code)) "
-    r"?(code|id|no\.?|nr\.?|number|nummer|name)?"
+    r"(product|item|article|artikel|material|part|sku|plu|ean|upc|barcode|stock(?= ?code))"
+    r" ?(code|id|no\.?|nr\.?|number|nummer|name)?"
 )
 YES, NO = ("1", "1.0", "true", "yes", "y", "x", "ja"), ("", "0", "0.0", "false", "no", "n", "nein")
 
@@ -39,16 +39,12 @@ def read_lines(content: bytes, source: HistoryDemand) -> Lines:
     untimed = cells.columns.assign(**{source.date: without_times(cells.columns[source.date], source.date_format)})
     rows = _chosen(_data_rows(untimed, source.date, columns, notes), source, notes)
     dates = _by_distinct(rows[source.date], lambda distinct: read_dates(distinct, source.date_format))
-    within = dates.between(pd.Timestamp(source.since or dates.min()), pd.Timestamp(source.until or dates.max()))
-    if not within.any():
-        raise InputError(
-            f"`since` and `until` leave no rows. The dates run from {dates.min():%Y-%m-%d} to {dates.max():%Y-%m-%d}."
-        )
-    if not within.all():
-        notes.append(f"{counted((~within).sum(), 'row')} left out by `since` or `until`.")
-        rows, dates = rows[within], dates[within]
+    if source.since or source.until:
+        dates = _within(dates, source, notes)
+        rows = rows.loc[dates.index]
     sold_out = _sold_out(rows, source, cells.separator)
     if source.has_a_column_each:
+        columns = sorted(columns, key=str.casefold)
         units = [_units(rows[name], source, cells.separator) for name in columns]
         parts = (pd.DataFrame({"date": dates, "product": at, "units": each}) for at, each in enumerate(units))
         table, codes = pd.concat(parts).assign(sold_out=False), columns
@@ -90,6 +86,15 @@ def _cells(content: bytes, source: HistoryDemand) -> tuple[Cells, list[str]]:
     if len(cells.columns.columns) > len(wanted):
         cells = replace(cells, columns=cells.columns[(cells.columns[wanted] != "").any(axis=1)])
     return cells, columns
+
+
+def _within(dates: pd.Series, source: HistoryDemand, notes: list[str]) -> pd.Series:
+    first, last = dates.min(), dates.max()
+    kept = dates[dates.between(pd.Timestamp(source.since or first), pd.Timestamp(source.until or last))]
+    if kept.empty:
+        raise InputError(f"`since` and `until` leave no rows. The dates run from {first:%Y-%m-%d} to {last:%Y-%m-%d}.")
+    notes += [f"{counted(len(dates) - len(kept), 'row')} left out by `since` or `until`."] * (len(kept) < len(dates))
+    return kept
 
 
 def _by_distinct(cells: pd.Series, read: Callable[[pd.Series], pd.Series]) -> pd.Series:
@@ -139,14 +144,8 @@ def _products(
 ) -> tuple[np.ndarray, list[str]]:
     """In the order of their codes, which are one product if they differ only in letter case."""
     if source.product is None:
-        unasked = next(
-            (
-                name
-                for name in rows
-                if name not in (source.date, source.units, *source.without, source.sold_out, source.on_hand)
-            ),
-            None,
-        )
+        used = (source.date, source.units, *source.without, source.sold_out, source.on_hand)
+        unasked = next((name for name in rows if name not in used), None)
         if unasked and not source.where and dates.duplicated().any():
             _refuse_several_products(rows[unasked])
         return np.zeros(len(rows), np.int32), [str(source.units)]

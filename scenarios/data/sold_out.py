@@ -17,7 +17,9 @@ def uncensored(sales: Floats, weekdays: Ints, sold_out: Array, code: str) -> Flo
 
     The draws are evenly spread and the same in every round, so this is the EM algorithm without its noise.
     """
-    chance = Streams(0).open("sold out", Lanes(np.arange(sold_out.sum()), np.array([id_of(code)]))).uniform(0)
+    chance = (
+        Streams(0).open("sold out", Lanes(np.arange(sold_out.sum()), np.array([id_of(code.casefold())]))).uniform(0)
+    )
     shares, demand = np.zeros(len(sales)), sales.copy()
     shares[sold_out] = (chance.argsort().argsort() + 0.5) / len(chance)
     groups = weekdays if np.bincount(weekdays[~sold_out], minlength=7)[weekdays].min() >= 8 else np.zeros_like(weekdays)

@@ -6,7 +6,7 @@ import numpy as np
 
 from policysim.scenarios.catalogue import description
 from policysim.scenarios.catalogue.products import Catalogue
-from policysim.scenarios.catalogue.resolve import backtest_of, fitted, products_of, terms_by_product
+from policysim.scenarios.catalogue.resolve import backtest_of, fitted, products_of, settling_days, terms_by_product
 from policysim.scenarios.schema import RunSettings
 from policysim.scenarios.shop.assumptions import UNPROFITABLE, assumptions, demand_text, likely_mistakes, misinformation
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
@@ -63,17 +63,10 @@ def _from_a_history(
     notes, warmup_days = list(found.histories.notes), run.warmup_days
     terms = terms_by_product(shop, found, inputs, notes)
     products = products_of(shop, found, terms, warmup_days or 0, forecast)
-    settling = int(np.quantile([product.true.settling_days for product in products], 0.9, method="higher"))
     if warmup_days is None:
-        warmup_days = settling if shop.opening_stock is None else 0
-        products = (
-            products_of(shop, found, terms, warmup_days, forecast)
-            if products[0].true.period > 7 or products[0].assumed.period > 7
-            else products
-        )
-    backtest = (
-        backtest_of(shop, found, terms, max(warmup_days, settling), inputs, forecast) if source.backtest else None
-    )
+        warmup_days = settling_days(products) if shop.opening_stock is None else 0
+        products = products_of(shop, found, terms, warmup_days, forecast)  # a calendar starts after its warm-up
+    backtest = backtest_of(shop, found, terms, run.warmup_days, inputs, forecast) if source.backtest else None
     whole = Catalogue(products, digest(inputs.hashes, shop, warmup_days))
     facts, caveats, evidence = description.described(shop, source, found)
     losing = [

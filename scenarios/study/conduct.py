@@ -39,8 +39,7 @@ def conduct(
             for name, headings in COLUMNS.items()
         }
         if products := [table for _, table in outcomes if table is not None]:
-            joined = pd.concat(products, ignore_index=True)
-            tables["products"] = joined[["case", *joined.columns.drop("case")]]
+            tables["products"] = pd.concat(products, ignore_index=True)
 
         record = run_record(study, judged, contenders)
 
