@@ -1,7 +1,11 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+# Test processes share the cores, and idle BLAS threads would spin on them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, suppress_health_check=HealthCheck)
 settings.load_profile("quick")

@@ -140,7 +140,7 @@ def _open_orders(request: Request, codes: list[str], stock: pd.DataFrame) -> pd.
 def _note_doubts(stock: pd.DataFrame, orders: pd.DataFrame, parts: list[Contender], notes: list[str]) -> None:
     """An order that will never come holds back tonight's."""
     models: list[ShopModel] = [part.models["shop"] for part in parts]
-    waits = orders.code.map({code: model.longest_wait for model in models for code in model.codes})
+    waits = orders.code.map({code: model.longest_wait for model in models for code in model.codes}).astype(int)
     days = orders.due if "due" in orders else orders.placed + waits
     for rows, doubt in (
         (days < 1, "Overdue, and counted as due tomorrow"),

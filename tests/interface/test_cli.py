@@ -76,7 +76,7 @@ def test_several_scenarios_get_a_folder_each():
         (("run", "."), "no .toml"),
         (("check", "cafe", "--set", "shop.demand.units=beans"), "cafe_sales.csv: there is no column 'beans'"),
         (("solve", "bike_shop", "--policy", "best"), "there is no policy 'best'"),
-        (("solve", "bike_shop", "--policy", "optimal", "--out", "policy.xlsx"), "ends in .csv"),
+        (("solve", "bike_shop", "--policy", "optimal", "--out", "policy.txt"), "ends in .csv"),
         (("solve", "own_rule", "--policy", "follow"), "no look-up table"),
         (("trace", "bike_shop", "--policy", "optimal", "--replication", "10000"), "from 0 to 9999"),
         (("trace", "lead_times", "--policy", "optimal"), "--set shop.lead_time_hours=36"),

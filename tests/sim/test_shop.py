@@ -1,5 +1,5 @@
 import copy
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -87,15 +87,7 @@ def test_units_are_conserved_and_the_capacity_holds(model, rule):
 def test_two_unlike_items_in_a_block_equal_each_alone(first, second, first_level, second_level):
     second = replace(second, calendar=first.calendar, delays=first.delays)  # which a shop's items share
     alone = [replace(first, items=np.array([41])), replace(second, items=np.array([7]))]
-    varying = {field.name for field in fields(first)} - {"demands", "demand_index", "items", "calendar", "delays"}
-    both = ShopModel(
-        demands=first.demands + second.demands,
-        demand_index=np.arange(2),
-        items=np.array([41, 7]),
-        calendar=first.calendar,
-        delays=first.delays,
-        **{name: np.array([getattr(first, name), getattr(second, name)]) for name in varying},
-    )
+    both = replace(ShopModel.joined(alone), backorders=np.array([first.backorders, second.backorders]))
     levels = np.array([first_level, second_level])
     together = world_of(both, ("base_stock", {"level": levels}), range(5)).measure(3, 30)
     for column, model in enumerate(alone):
