@@ -30,6 +30,8 @@ def read_products(content: bytes, source: ProductTable, notes: list[str]) -> dic
         raise InputError(f"`columns` names {min(unknown)!r}. Choose from: {', '.join(KEYS)}.")
     wanted = [*filter(None, [source.product]), *source.columns.values()]
     cells = read_table(content, source.file, wanted, source.sheet, source.encoding)
+    if cells.columns.empty:
+        raise InputError("there are no rows under the header.")
     code = column_for(cells, "product", source.product, CODES) or cells.headings[0]
     rows = without_totals(cells.columns, [code], notes)
     refuse_blanks(rows[code])

@@ -36,6 +36,10 @@ class Lines:
 def read_lines(content: bytes, source: HistoryDemand) -> Lines:
     cells, columns = _cells(content, source)
     notes: list[str] = []
+    if source.units == ALL_COLUMNS and (
+        others := [name for name in cells.headings if name not in (source.date, *columns)]
+    ):
+        notes.append(f"Not taken as products: {listed('column', others)}.")
     untimed = cells.columns.assign(**{source.date: without_times(cells.columns[source.date], source.date_format)})
     rows = _chosen(_data_rows(untimed, source.date, columns, notes), source, notes)
     dates = _by_distinct(rows[source.date], lambda distinct: read_dates(distinct, source.date_format))
@@ -77,6 +81,7 @@ def _cells(content: bytes, source: HistoryDemand) -> tuple[Cells, list[str]]:
         cells = read_table(content, source.file, list(dict.fromkeys(others)), source.sheet, source.encoding)
         names = pd.Series(cells.headings, dtype=str)
         columns = names[~among(names, [*others, *source.exclude]) & ~names.str.fullmatch(TOTALS, case=False)].tolist()
+        columns = [name for name in columns if cells.columns.empty or cells.columns[name].str.contains(r"\d").any()]
         if not columns:
             raise InputError("there is no column of sales beside the date.")
         return cells, columns

@@ -6,6 +6,7 @@ import pandas as pd
 from policysim.sim.errors import InputError
 
 UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+CURRENCIES = "$€£¥"
 PATTERNS = {
     ".": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:[,' ]\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?",
     ",": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?",
@@ -29,6 +30,8 @@ def read_numbers(cells: pd.Series, decimal: str | None, separator: str | None) -
     known = cells[~cells.str.lower().isin(UNKNOWN)]
     tidy = known.drop_duplicates()
     spelled = tidy.str.replace("[\u00a0\u202f]", " ", regex=True).str.replace("\u2019", "'")
+    spelled = spelled.str.replace("\u2212", "-").str.replace(r"^\((.+)\)$|^([\d.,' ]+)-$", r"-\1\2", regex=True)
+    spelled = spelled.str.strip(f" {CURRENCIES}")
     fits = {mark: spelled.str.fullmatch(PATTERNS[mark]) for mark in decimal or PATTERNS}
     readings = {mark: _values(spelled, mark) for mark, fit in fits.items() if fit.all()}
     if not readings:

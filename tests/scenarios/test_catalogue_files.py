@@ -45,7 +45,7 @@ FORMS = {
     "columns by name": (lambda: TABLE.assign(rain=1.5).to_csv(), {"units": ["P00", "P01", "P02"]}),
     "all columns of a workbook": (workbook, {"units": "*", "file": "sales.xlsx"}),
     "cancelled, mistyped and excluded": (
-        lambda: LINES.to_csv(index=False) + "2025-01-09,p01,900\n2025-02-20,P01,-900\n2025-01-09,POST,1\n",
+        lambda: LINES.to_csv(index=False) + "2025-01-09,p01,900\n2025-02-20,P01,900-\n2025-01-09,POST,1\n",
         {"product": "sku", "exclude": ["post"]},
     ),
 }
@@ -139,7 +139,7 @@ def test_the_online_retailers_lines_are_cleaned_and_their_bulk_orders_resampled(
 def test_the_product_table_gives_each_product_its_terms(here):
     (here / "terms.csv").write_text(
         "Stock list\n\nSKU;Holding cost (EUR);Lead time (days);Pack "
-        "size;Min;Max;Colour\np00;0,5;3;6;2;9;red\nP01;;;;4;4;\nZ;1;1;1;1;1;\n"
+        "size;Min;Max;Colour\np00;0,5 €;3;6;2;9;red\nP01;;;;4;4;\nZ;1;1;1;1;1;\n"
     )
     (case,) = resolve(scenario(TABLE, {"dp": "dp"}, products="terms.csv")).cases
     found = {
