@@ -2,6 +2,7 @@
 
 from timing import heading, race, timed  # isort: skip
 
+import os
 import resource
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow
 from stockcast.core import InventoryStateDataFrame, SimulationEngine
 from stockcast.policies import OrderUpToPolicy
 
@@ -50,7 +52,7 @@ def write_catalogue(folder, products):
     (folder / "shop.toml").write_text(SCENARIO)
 
 
-def stockcast_runs(count=20):
+def stockcast_runs(count):
     """One such product for two years, in its quickest form: order up to a level, without a lead time."""
     before = pd.DataFrame({"unique_id": ["P"], "date": [DAYS[0] - pd.Timedelta(days=1)], "on_hand": [10]})
     policy = OrderUpToPolicy(lead_time=0, review_period=1, freq="D", service_level=0.9, allow_backorders=False)
@@ -77,6 +79,7 @@ def whole_command(products):
 
 
 def reading(lines=5_000_000):
+    pyarrow.set_cpu_count(os.cpu_count())  # as outside the benchmarks; pandas reads on every core too
     chance = np.random.default_rng(0)
     minutes = pd.date_range(DAYS[0], DAYS[-1], freq="min").strftime("%Y-%m-%d %H:%M:%S")
     table = {
@@ -103,7 +106,7 @@ if __name__ == "__main__":
         "Two years of history; today's rule, a tuned min_max and dp; 200 replications, a backtest and "
         "reports; all cores"
     )
-    print(f"stockcast, 20 single runs of one product: {timed(stockcast_runs):.1f} s")
+    print(f"stockcast, 20 single runs of one product: {5 * timed(partial(stockcast_runs, 4)):.1f} s, from 4 of them")
     for count in map(int, sys.argv[1:] or [100, 1000]):
         whole_command(count)
     reading()

@@ -13,6 +13,8 @@ from policysim.scenarios.study.wording import FAMILY_NAMES, counted, joined, lis
 from policysim.sim.shop.demand_keys import HistoryDemand
 from policysim.sim.shop.parameters import ShopParameters
 
+WILDER = 1.4  # times the fit's standard deviation
+
 
 def described(shop: ShopParameters, source: HistoryDemand, found: Fitted) -> tuple[dict[str, str], list[str], Tables]:
     """The assumptions, the caveats and the evidence."""
@@ -68,11 +70,12 @@ def fits_table(found: Fitted) -> pd.DataFrame:
                 len(units[code]),
                 fit.demand.mean,
                 np.sqrt(fit.demand.variances.mean()),
+                np.sqrt(max(units[code].to_numpy().var() - fit.demand.means.var(), 0)),
                 recent_shift(units[code], fit),
             )
             for code, fit in found.fits.items()
         ],
-        columns=["product", "family", "by_weekday", "days", "mean", "deviation", "recent_shift"],
+        columns=["product", "family", "by_weekday", "days", "mean", "deviation", "seen_deviation", "recent_shift"],
     )
 
 
@@ -86,6 +89,12 @@ def _doubts(fits: pd.DataFrame) -> list[str]:
             f"Demand has shifted in the last quarter of the history, against its overall mean, for "
             f"{listed('product', named)}. "
             "The simulation uses the overall mean. To fit the later days alone, set `since`."
+        )
+    if wilder := fits["product"][fits.seen_deviation > WILDER * fits.deviation].tolist():
+        found.append(
+            f"A few large days make the history vary far more than the fit for {listed('product', wilder)}. "
+            f"If such days "
+            'will recur, shortages are understated: set family = "table".'
         )
     if len(short := fits["product"][fits.days < SHORT_HISTORY].tolist()):
         found.append(f"Fitted to under {SHORT_HISTORY} days: {listed('product', short)}.")

@@ -74,11 +74,14 @@ def by_product(parts: Sequence[Contender], workers: Workers) -> dict[str, Floats
     )
 
 
-def in_total(shifts: dict[str, Floats]) -> Shifts:
-    """Products' fits err independently, so each total takes any refit of each, and the next total its opposite."""
+def in_total(shifts: dict[str, Floats], weeks: int) -> Shifts:
+    """Products' fits err independently, so each total takes any refit of each, and the next total its opposite.
+
+    The spread is known no better than the refits, and the weeks of history of all the products, can tell.
+    """
     _, refits, products = next(iter(shifts.values())).shape
     if products == 1:
-        return Shifts({name: values[..., 0].astype(float) for name, values in shifts.items()}, refits // 2)
+        return Shifts({name: values[..., 0].astype(float) for name, values in shifts.items()}, min(refits // 2, weeks))
     chosen = np.random.default_rng(0).integers(refits, size=(TOTALS // 2, products))
     chosen, columns = np.vstack([chosen, chosen ^ 1]), np.arange(products)
     totals = {}
@@ -88,4 +91,4 @@ def in_total(shifts: dict[str, Floats]) -> Shifts:
             centred[:, chosen, columns].sum(axis=-1, dtype=float)
             + values.mean(axis=1).sum(axis=-1, dtype=float)[:, None]
         )
-    return Shifts(for_all(totals, products), min(refits // 2 * min(products, 8), TOTALS // 2))
+    return Shifts(for_all(totals, products), min(refits // 2 * min(products, 8), TOTALS // 2, weeks))

@@ -33,9 +33,10 @@ def judge(
     """`own` has each policy's results by (replication, product), if there are several. Also the table of products."""
     stage, kept = case.stages["shop"], kept_metrics(case)
     codes, shifts, totals = [product.code for product in stage.products], {}, {}
+    weeks = sum(len(product.evidence.days) for product in stage.products if product.evidence) // 7
     for name, whole in contenders.items() if stage.products[0].evidence else ():
         found = fit_error.by_product(whole.parts or [replace(whole, products=tuple(stage.products))], workers)
-        shifts[name], totals[name] = found[COST.name], fit_error.in_total(found)
+        shifts[name], totals[name] = found[COST.name], fit_error.in_total(found, max(weeks, 2))
     replay = backtest.replay(case, stage.backtest, kept, workers) if stage.backtest else None
     means = {name: means_of(results) for name, results in own.items()}
     further = {name: _further_checks(case, name, codes, means.get(name), replay) for name in contenders}

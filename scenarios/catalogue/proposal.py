@@ -38,7 +38,7 @@ PLACEHOLDERS = {"lead_time_hours": 36, "holding_cost": 0.05, "shortage_cost": 5.
 
 @dataclass(frozen=True)
 class FittedDemand(Proposal):
-    products: pd.DataFrame  # product, family, by_weekday, days, mean, deviation, recent_shift
+    products: pd.DataFrame  # product, family, by_weekday, days, mean, deviation, seen_deviation, recent_shift
     skipped: dict[str, str]
 
     def as_json(self) -> dict[str, Any]:

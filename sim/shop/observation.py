@@ -94,7 +94,7 @@ class ShopObservation:
 
 def _by_earliest_arrival(view: ShopView, model: ShopModel, lead_days: Ints) -> Ints:
     """Shaped (lane, days ahead - 1)."""
-    days = max(model.longest_wait - len(model.delays), len(view.state.orders) > 1)
+    days = max(model.longest_wait - len(model.delays), int(len(view.state.orders) > 1))
     due = np.zeros((days, len(lead_days)), np.int64)
     for lead in np.unique(model.lead_days).tolist():
         for age in view.state.open_ages(view.day):

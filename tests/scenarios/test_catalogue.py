@@ -45,6 +45,16 @@ def test_products_together_cost_what_each_does_alone_and_add_up_to_the_total():
     assert 0 < figure(together, "dp", "stockouts_per_day").mean < 1
 
 
+def test_your_own_code_knows_each_lanes_product_whatever_its_lead_time(here):
+    (here / "rules.py").write_text(
+        "def rule(shop):\n    return (shop.product != 'P01') * (shop.position < 4 * shop.mean_demand) * 30\n"
+    )
+    (here / "terms.csv").write_text("sku,lead_time_hours\nP02,84\n")
+    lead = {"values": [12, 60], "probabilities": [0.5, 0.5]}
+    found = run(sales(MEANS, 70), {"mine": "rules.py:rule"}, PLAIN, products="terms.csv", lead_time_hours=lead).products
+    assert found["product"][found.fill_rate < 0.5].tolist() == ["P01"]
+
+
 def test_results_do_not_depend_on_blocks_or_workers():
     built = scenario(sales(MEANS, 70), {"today": min_max(8, 25), "dp": "dp"}, run={"days": 30, "replications": 9})
     one, other = policysim.run(built, workers=1), policysim.run(built, workers=2, block_size=4)
