@@ -35,9 +35,14 @@ DESCRIPTIONS = {
 COSTS = {
     **{
         (name, "max"): "diversion_cost"
-        for name in ("diverted_share", "diverted_tonnes_per_day", "diversion_days_share")
+        for name in (
+            "diverted_share",
+            "diverted_tonnes_per_day",
+            "diversion_days_share",
+            "diverted_trucks_per_day",
+            "diversion_cost_per_day",
+        )
     },
-    **{(name, "max"): "diversion_cost" for name in ("diverted_trucks_per_day", "diversion_cost_per_day")},
     ("processed_tonnes_per_day", "min"): "diversion_cost",
     **{(name, "max"): "shift_cost" for name in ("shifts_per_day", "idle_shifts_per_day", "shift_cost_per_day")},
     **{(name, "max"): "roster_change_cost" for name in ("roster_changes_per_day", "roster_change_cost_per_day")},

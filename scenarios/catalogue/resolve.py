@@ -25,7 +25,7 @@ from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.parameters import ShopParameters
 
 LEAST_TRAINING, LEAST_HELD_OUT = 28, 14  # days
-REFUSED_COSTS = ("holding_cost", "shortage_cost")
+REQUIRED_COSTS = ("holding_cost", "shortage_cost")
 
 
 @dataclass(frozen=True)
@@ -84,12 +84,8 @@ def products_of(
 ) -> list[Product]:
     """`told` is any other demand that the controllers are given."""
     assert isinstance(shop.demand, HistoryDemand)
-    untrue = {key: value for key, value in shop.assumed if value is not None and key in vars(shop)}
-    is_told_truly = not untrue and shop.assumed.demand_factor == 1
-    calendars = [
-        Calendar.of(each, warmup_days)
-        for each in (shop, shop.model_copy(update=untrue | {"start_date": shop.first_monday}))
-    ]
+    is_told_truly = not shop.assumed_keys and shop.assumed.demand_factor == 1
+    calendars = [Calendar.of(each, warmup_days) for each in (shop, shop.as_told(shop))]
     factors, products = calendars[0].demand_factors(shop), []
     for code, fit in found.fits.items():
         own, rule = _own_terms(shop, code, terms.get(code, {}))
@@ -99,7 +95,7 @@ def products_of(
         true = assumed = replace(ShopModel.of(own, fit.demand, warmup_days, calendars[0]), **named)
         if not is_told_truly:
             demand = (told or fit.demand).times(np.array([shop.assumed.demand_factor]))
-            believed = own.model_copy(update=untrue | {"start_date": shop.first_monday})
+            believed = shop.as_told(own)
             assumed = replace(ShopModel.of(believed, demand, warmup_days, calendars[1]), **named)
         evidence = Evidence.of(code, found.histories.units[code], fit, found.histories.closed)
         products.append(Product(code, true, assumed, evidence if shop.demand.fit_error else None, factors))
@@ -123,7 +119,7 @@ def _own_terms(shop: ShopParameters, code: str, given: dict[str, Any]) -> tuple[
                 raise InputError("min and max must both be whole numbers, with min no more than max.")
             rule = int(ends[0]), int(ends[1])
         own = validated(ShopParameters, shop.model_dump(exclude_unset=True) | keys) if keys else shop
-        for key in REFUSED_COSTS:
+        for key in REQUIRED_COSTS:
             if getattr(own, key) is None:
                 raise InputError(f"it has no {key}. Fill it in, or give shop.{key} for such products.")
     return own, rule

@@ -22,8 +22,7 @@ MANY_PRODUCTS, THEIR_REPLICATIONS = 50, 200
 
 
 def resolve(shop: ShopParameters, inputs: Inputs, run: RunSettings) -> ResolvedStage:
-    changes = {key: value for key, value in shop.assumed if value is not None and key in vars(shop)}
-    told = shop.model_copy(update=changes | {"start_date": shop.first_monday})
+    told = shop.as_told(shop)
     forecast, text = _one_demand(told.demand, inputs) if told.demand != shop.demand else (None, None)
     untrue = misinformation(shop, told, text)
     if isinstance(shop.demand, HistoryDemand):

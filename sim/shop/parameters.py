@@ -150,6 +150,15 @@ class ShopParameters(Table):
         return day and day - timedelta(day.weekday())
 
     @property
+    def assumed_keys(self) -> dict[str, Any]:
+        """The keys of the shop for which `[shop.assumed]` gives a value."""
+        return {key: value for key, value in self.assumed if value is not None and key in vars(self)}
+
+    def as_told(self, terms: "ShopParameters") -> "ShopParameters":
+        """What the controllers are told of the shop's own terms, or of one product's."""
+        return terms.model_copy(update=self.assumed_keys | {"start_date": self.first_monday})
+
+    @property
     def lead_days(self) -> dict[int, float]:
         """The chance of each number of days from the evening of an order to the morning that it is due."""
         lead = self.lead_time_hours

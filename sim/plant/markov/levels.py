@@ -17,10 +17,6 @@ class Scale:
     lows: Floats
     highs: Floats
 
-    @classmethod
-    def of_points(cls, amounts: Floats) -> "Scale":
-        return cls(amounts, amounts, amounts)
-
     @cached_property
     def has_ranges(self) -> bool:
         return bool((self.highs > self.lows).any())
