@@ -11,14 +11,20 @@ from policysim.sim.errors import InputError
 from policysim.sim.schema import suggestion
 
 
-def contender_of(case: ResolvedCase, policy: str, code: str | None, workers: Workers) -> Contender:
-    products = case.stages["shop"].products
-    codes = [product.code for product in products]
+def check_code(case: ResolvedCase, code: str | None) -> None:
+    if not case.is_catalogue:
+        if code is not None:
+            raise InputError("only a catalogue has products to choose from. Leave out --product.")
+        return
+    codes = [product.code for product in case.stages["shop"].products]
     if code not in codes:
         mend = f"Choose one, as in --product {codes[0]}" if code is None else f"{suggestion(code, codes)[:300]}"
         raise InputError(f"the catalogue has {len(codes):,} products{f', but no {code!r}' * bool(code)}. {mend}")
+
+
+def contender_of(case: ResolvedCase, policy: str, code: str | None, workers: Workers) -> Contender:
     case.policy(policy)
-    whole = parts.prepare(case, policy, products, case.warmup_days, case.days, workers)
+    whole = parts.prepare(case, policy, case.stages["shop"].products, case.warmup_days, case.days, workers)
     part = next(part for part in whole.parts if code in part.models["shop"].codes)
     if len(part.products) == 1:
         return part
@@ -35,6 +41,6 @@ def contender_of(case: ResolvedCase, policy: str, code: str | None, workers: Wor
         options = KINDS[options.kind](kind=options.kind, **plan.settings)
     return replace(
         part,
-        models={"shop": products[codes.index(code)].true},
+        models={"shop": part.products[at].true},
         controllers={"ordering": (Assignment(options, brief), plan)},
     )

@@ -5,7 +5,7 @@ import shlex
 import pandas as pd
 
 from policysim.policies.plans import implementation
-from policysim.scenarios.catalogue.one_product import contender_of
+from policysim.scenarios.catalogue.one_product import check_code, contender_of
 from policysim.scenarios.rollout.min_max import nearest
 from policysim.scenarios.stages import STAGES
 from policysim.scenarios.study.cases import ResolvedCase, Study
@@ -24,6 +24,8 @@ def solve(study: Study, policy: str, min_max: bool = False, product: str | None 
         with study.scenario.blaming(resolved.case.label):
             with Workers(None) as workers:
                 if min_max or (resolved.is_catalogue and product is None):
+                    if product is not None:
+                        check_code(resolved, product)
                     table = nearest(resolved, policy, workers)
                     tables[resolved.case.label] = table[table["product"] == product] if product else table
                     facts[resolved.case.label] = table.attrs
@@ -68,10 +70,9 @@ def trace(study: Study, policy: str, replication: int, days: int | None, product
 
 
 def _contender(case: ResolvedCase, policy: str, product: str | None, workers: Workers) -> Contender:
+    check_code(case, product)
     if case.is_catalogue:
         return contender_of(case, policy, product, workers)
-    if product is not None:
-        raise InputError("only a catalogue has products to choose from. Leave out --product.")
     return prepare([(case, policy, case.policy(policy))], workers)[0]
 
 

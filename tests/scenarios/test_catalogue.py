@@ -184,3 +184,13 @@ def test_the_report_is_short_and_keeps_codes_as_text():
     assert len(pages) <= 6
     assert "'=</b>" in Path("out/by_product.csv").read_text(encoding="utf-8")
     assert len(policysim.load("out").products) == 140
+
+
+@pytest.mark.parametrize("as_a_rule", [False, True])
+def test_solve_refuses_a_product_that_is_not_there(as_a_rule):
+    many = scenario(sales(MEANS[:3]), {"today": min_max(8, 25)}, history=PLAIN)
+    assert policysim.solve(many, "today", min_max=True, product="P01")["product"].tolist() == ["P01"]
+    with pytest.raises(policysim.InputError, match="3 products, but no 'P09'"):
+        policysim.solve(many, "today", min_max=as_a_rule, product="P09")
+    with pytest.raises(policysim.InputError, match="only a catalogue has products"):
+        policysim.solve(shops.scenario({"today": min_max(8, 25)}), "today", min_max=as_a_rule, product="P09")
