@@ -35,6 +35,7 @@ class Brief:
     seed: int = 0
     limits: tuple[Limit, ...] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)  # a user's code, by the name given in the scenario
+    adapter: str | None = None  # a module that runs the controller on this model, where it cannot by itself
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,8 @@ class Implementation(Protocol):
         """The policy as the columns of a look-up table."""
 
 
-def implementation(options: Options | type[Options]) -> Implementation:
-    return import_module(options.module)
+def implementation(options: Options | type[Options], brief: Brief | None = None) -> Implementation:
+    return import_module((brief and brief.adapter) or options.module)
 
 
 def has_no_table(options: Options, brief: Brief) -> tuple[Plan, dict[str, Array]]:

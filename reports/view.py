@@ -49,6 +49,11 @@ class CaseView:
         metrics = self.metrics.values()
         return [each for each in metrics if each.role == "headline" and (self.baseline, each.name) in self.estimates]
 
+    def in_use(self, role: str) -> list[Metric]:
+        """Those of a role that are not 0 under every policy."""
+        metrics = [metric for metric in self.metrics.values() if metric.role == role]
+        return [metric for metric in metrics if any(self.mean(policy, metric.name) for policy in self.policies)]
+
     def is_oracle(self, policy: str) -> bool:
         return policy in self.record.get("oracles", [])
 

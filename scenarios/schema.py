@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from policysim.policies.options import Options
-from policysim.scenarios.stages import STAGES, TABLES, DecisionSchema
+from policysim.scenarios.stages import STAGES, TABLES, DecisionSchema, schema_of
 from policysim.scenarios.validation import misplaced, validated
 from policysim.sim.errors import InputError
 from policysim.sim.metrics import COST, COST_TAIL, Metric
@@ -77,8 +77,12 @@ class Case:
         return _metrics(self.stages)
 
     @property
+    def decisions(self) -> dict[str, DecisionSchema]:
+        return _decisions(self.stages)
+
+    @property
     def span(self) -> str:
-        return STAGES[next(iter(self.stages))].span
+        return schema_of(*next(iter(self.stages.items()))).span
 
     @property
     def span_days(self) -> float:
@@ -96,12 +100,12 @@ def case_from(settings: dict[str, Any], label: str) -> Case:
         if key not in known:
             mend = "Move it under [run]." if key in RunSettings.model_fields else suggestion(key, known)
             raise InputError(f"{key}: {misplaced(key) or f'unknown key. {mend}'}")
-    present = {stage: f"[{table}]" for table, (stage, _) in TABLES.items() if table in settings}
-    if len(present) > 1:
-        raise InputError(f"{' and '.join(present.values())} do not run together. Give each a scenario of its own.")
-    stages = {name: _stage(name, settings) for name in present}
+    present = {stage for table, (stage, _) in TABLES.items() if table in settings}
+    stages = {name: _stage(name, settings) for name in (["chain"] if len(present) > 1 else present)}
     if not stages:
-        raise InputError(f"there is nothing to simulate. Add a {' or '.join(f'[{name}]' for name in STAGES)} table.")
+        raise InputError(
+            f"there is nothing to simulate. Add a {' or '.join(f'[{name}]' for name in list(STAGES)[:-1])} table."
+        )
     if not settings.get("policies"):
         raise InputError("policies: there are none. Add a [policies.NAME] table for each policy to compare.")
     outline = validated(Outline, settings)
@@ -111,7 +115,7 @@ def case_from(settings: dict[str, Any], label: str) -> Case:
     if baseline not in outline.policies:
         raise InputError(f"baseline: there is no policy {baseline!r}. {suggestion(baseline, outline.policies)}")
     _check_requirements(outline.require, _metrics(stages))
-    decisions = {name: schema for stage in stages for name, schema in STAGES[stage].decisions.items()}
+    decisions = _decisions(stages)
     usual = {name: outline.policies[baseline].get(name, schema.default) for name, schema in decisions.items()}
     # The baseline first, so that its faults are blamed on it and not on a policy that follows it.
     checked = {
@@ -120,6 +124,8 @@ def case_from(settings: dict[str, Any], label: str) -> Case:
     }
     policies = {name: checked[name] for name in outline.policies}
     case = Case(label, outline.name, outline.run, stages, policies, baseline, outline.require)
+    for name in case.oracles if "chain" in stages else ():
+        raise InputError(f"policies.{name}: an oracle is a bound only for its own stage, run alone. Remove it here.")
     if baseline in case.oracles:
         raise InputError(f"baseline: {baseline!r} knows what no real policy can, so it is only a bound. Name another.")
     return case
@@ -127,6 +133,8 @@ def case_from(settings: dict[str, Any], label: str) -> Case:
 
 def _stage(name: str, settings: dict[str, Any]) -> Table:
     schema = STAGES[name]
+    if name == "chain":
+        return validated(schema.parameters, {table: settings[table] for table in TABLES if table in settings})
     if not schema.tables:
         return validated(schema.parameters, settings[name], name)
     for table in schema.tables.keys() - settings.keys():
@@ -134,8 +142,12 @@ def _stage(name: str, settings: dict[str, Any]) -> Table:
     return validated(schema.parameters, {table: settings[table] for table in schema.tables})
 
 
+def _decisions(stages: dict[str, Table]) -> dict[str, DecisionSchema]:
+    return {name: schema for stage in stages.items() for name, schema in schema_of(*stage).decisions.items()}
+
+
 def _metrics(stages: dict[str, Table]) -> dict[str, Metric]:
-    metrics = (COST, *(metric for stage in stages for metric in STAGES[stage].metrics), *COST_TAIL)
+    metrics = (COST, *(metric for stage in stages.items() for metric in schema_of(*stage).metrics), *COST_TAIL)
     return {metric.name: metric for metric in metrics}
 
 

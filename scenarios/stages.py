@@ -1,7 +1,8 @@
 """The stages that a scenario can hold. The runner and the statistics know them only through this table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +12,8 @@ from policysim.policies.options import Options, UserOptions
 from policysim.policies.ordering import options as ordering
 from policysim.policies.routing import options as routing
 from policysim.policies.staffing import options as staffing
+from policysim.sim.chain.metrics import metrics_of
+from policysim.sim.chain.parameters import Chain, ChainParameters
 from policysim.sim.metrics import Metric
 from policysim.sim.plant import metrics as plant_metrics
 from policysim.sim.plant.parameters import Plant, PlantParameters, Supply
@@ -76,6 +79,7 @@ STAGES = {
         "policysim.scenarios.plant",
         tables={"supply": Supply, "plant": Plant},
     ),
+    "chain": StageSchema(ChainParameters, {}, (), "policysim.scenarios.chain", tables={"chain": Chain}),
 }
 
 # By the name of each table that a scenario can hold: its stage, and its keys.
@@ -84,3 +88,16 @@ TABLES = {
     for name, stage in STAGES.items()
     for table, schema in (stage.tables or {name: stage.parameters}).items()
 }
+
+
+def schema_of(stage: str, parameters: Table) -> StageSchema:
+    """A chain has the decisions and metrics of the stages in it."""
+    return _chain_of(parameters.tables) if isinstance(parameters, ChainParameters) else STAGES[stage]
+
+
+@cache
+def _chain_of(tables: frozenset[str]) -> StageSchema:
+    members = [STAGES[name] for name in ("plant", "warehouse", "season", "shop") if name in tables]
+    decisions = {name: schema for member in members for name, schema in member.decisions.items()}
+    span = "season" if "season" in tables else "year"
+    return replace(STAGES["chain"], decisions=decisions, metrics=metrics_of(tables), span=span)

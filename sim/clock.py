@@ -18,12 +18,15 @@ DELIVERY_HOUR, OPENING_HOUR, EVENING_HOUR = 6, 8, 18
 class Phase(IntEnum):
     """The order of events that fall at the same time. SimPy's own priorities, 0 and 1, come first."""
 
-    RECEIVE = 2
-    SELL = 3
-    DISCARD = 4
-    RELEASE = 5
-    ORDER = 6
-    BOOK = 7
+    LOAD = 2
+    RECEIVE = 3
+    SELL = 4
+    DISCARD = 5
+    RELEASE = 6
+    SALVAGE = 7
+    ORDER = 8
+    BOOK = 9
+    ALLOCATE = 10
 
 
 def time_of(day: int, hour: float) -> float:

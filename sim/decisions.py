@@ -1,11 +1,15 @@
 """The one call through which every decision goes."""
 
 from collections.abc import Callable, Generator
-from typing import Any
+from typing import Any, Protocol
 
 import simpy
 
 Controller = Callable[[Any], Any]
+
+
+class Asker(Protocol):
+    def ask(self, observation: Any) -> Generator[simpy.Event, Any, Any]: ...
 
 
 class Decision:

@@ -1,5 +1,6 @@
 """The one place where quantities are counted and turned into money."""
 
+from collections.abc import Mapping
 from itertools import chain
 
 import numpy as np
@@ -25,6 +26,12 @@ class Ledger:
         self._carried: dict[str, Ints] = {}
         self._meters: dict[str, Floats] = {}
         self._prices: dict[str, list[tuple[str, Floats]]] = {}  # by component; free counters are left out
+        self._accounts: list[tuple[Ledger, Mapping[str, str]]] = []
+
+    def account(self, items: Ints, **renamed: str) -> "Ledger":
+        """For a stage with items and counters of its own. Its costs join this ledger's, some under other names."""
+        self._accounts.append((Ledger(Lanes(self.lanes.replications, items)), renamed))
+        return self._accounts[-1][0]
 
     def counter(self, name: str) -> Ints:
         """The running counter, for a phase to add to in place."""
@@ -49,6 +56,8 @@ class Ledger:
 
     def clear(self) -> None:
         self._carried.clear()
+        for account, _ in self._accounts:
+            account.clear()
         for running in chain(self._running.values(), self._meters.values()):
             running.fill(0)
 
@@ -79,4 +88,8 @@ class Ledger:
         return money.reshape(-1)
 
     def costs(self) -> dict[str, Floats]:
-        return {component: self.cost(component) for component in self._prices}
+        return {component: self.cost(component) for component in self._prices} | {
+            renamed.get(component, component): cost.sum(axis=1, keepdims=True)
+            for account, renamed in self._accounts
+            for component, cost in account.costs().items()
+        }

@@ -18,9 +18,11 @@ class Metric:
     kind: Literal["mean", "ratio", "quantile", "tail_mean"] = "mean"
     of: tuple[str, ...] = ()
     level: float = 0.0
-    role: Literal["component", "service", "headline", "part"] | None = None  # a part serves a ratio, and is not shown
+    # A part serves a ratio, and is not shown. A subtotal adds up the components of one stage.
+    role: Literal["component", "subtotal", "service", "headline", "part"] | None = None
     empty: float | None = 1.0  # a ratio whose denominator is 0; None if it has no meaning
     optional: bool = False  # NaN where it does not apply, and then left out of the summary
+    stage: str = ""  # in a chain, the label of the one that it describes
 
     @property
     def per_replication(self) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 import simpy
 
 from policysim.sim.arrays import Floats, Ints
+from policysim.sim.chain.stage import ChainStage
 from policysim.sim.clock import time_of
 from policysim.sim.decisions import Controller, Decision
 from policysim.sim.lanes import Lanes
@@ -51,6 +52,7 @@ BUILDERS: dict[str, Callable[..., Stage]] = {
     "warehouse": standalone_warehouse,
     "season": standalone_season,
     "plant": standalone_plant,
+    "chain": ChainStage,
 }
 
 
@@ -97,8 +99,10 @@ class World:
         return {COST.name: sum(costs.values(), np.zeros(self.ledger.lanes.shape)), **costs, **amounts}
 
 
-def lanes_for(models: Mapping[str, Model], replications: range | Ints) -> Lanes:
+def lanes_for(models: Mapping[str, Model], replications: range | Ints, decision: str | None = None) -> Lanes:
+    """The world's lanes or, in a chain, those of the stage that takes a decision."""
     (model,) = models.values()
+    model = getattr(model, "deciders", {}).get(decision, model)
     return Lanes(
         np.arange(replications.start, replications.stop) if isinstance(replications, range) else replications,
         model.items,

@@ -1,7 +1,8 @@
 """Gamma beliefs about how well each product sells.
 
 A period's sales x turn (shape, rate) into (shape + x, rate + 1). An adjusted belief stays Gamma too: a faded period
-adds less than 1 to the rate, and sales that vary d times as much as Poisson count as x / d in 1 / d of a period.
+adds less than 1 to the rate, as does one in which the shelf ran empty; and sales that vary
+d times as much as Poisson count as x / d in 1 / d of a period.
 """
 
 import numpy as np
@@ -39,7 +40,7 @@ class Beliefs:
                 values -= prior
                 values *= self._kept
                 values += prior
-        exposure: Floats | float = self.appeal_left(state.periods_closed - 1)
+        exposure: Floats | float = self.appeal_left(state.periods_closed - 1) * state.shelf_time
         if self.after_a_showing < 1:
             exposure = exposure * self._novelty[taken(state.times_shown, state.on_show).astype(np.intp) - 1]
         add_at(self.shape, state.on_show, state.sales / self.bundle)

@@ -35,7 +35,9 @@ def overview_charts(view: CaseView, of_the_stage: list[Chart]) -> Charts:
     charts = [_cost_and_service(view, metric) for metric in view.service[:1] if metric.unit == "share"] + of_the_stage
     # An oracle's saving would dwarf the real ones.
     names = [name for name in view.drawn(MAX_ROWS_DRAWN) if name != view.baseline and not view.is_oracle(name)]
-    return Charts([_differences_chart(view, names), *charts] if names else charts)
+    if len(charts) > 1 and len(names) == 1:  # two fit on page one, and a single difference needs no picture
+        return Charts(charts)
+    return Charts([_differences_chart(view, names), *charts[-1:]] if names else charts)
 
 
 def differences(view: CaseView) -> Section:
@@ -90,11 +92,8 @@ def requirements(view: CaseView) -> Section:
 
 
 def breakdown(view: CaseView) -> Section:
-    components = [
-        metric
-        for metric in view.metrics.values()
-        if metric.role == "component" and any(view.mean(policy, metric.name) for policy in view.policies)
-    ]
+    role = "subtotal" if any(metric.role == "subtotal" for metric in view.metrics.values()) else "component"
+    components = view.in_use(role)
     tail = [metric for metric in COST_TAIL if (view.baseline, metric.name) in view.estimates]
     places = money_decimals(min(map(view.mean, view.policies)))
     rows = [
@@ -126,7 +125,7 @@ def all_metrics(view: CaseView) -> Section:
     shown = [
         metric
         for metric in view.metrics.values()
-        if metric.role not in ("component", "part")
+        if metric.role not in ("component", "subtotal", "part")
         and (view.baseline, metric.name) in view.estimates
         and any(view.mean(policy, metric.name) for policy in names)
     ]
@@ -139,7 +138,8 @@ def all_metrics(view: CaseView) -> Section:
             cells = [_estimate(metric, each.mean, each.low, each.high) if each else WITHHELD for each in found]
             rows.append(
                 [
-                    metric.label
+                    f"{metric.stage}: " * bool(metric.stage)
+                    + metric.label
                     + (f" ({unit})" if unit in ("units", *MEASURED_UNITS) or (metric.unit == "money" and unit) else ""),
                     *cells,
                 ]
@@ -212,7 +212,7 @@ def _components_chart(view: CaseView, components: list[Metric]) -> Chart:
 
     def draw(figure: Figure) -> None:
         axes, handles, left = figure.subplots(), {}, np.zeros(len(names))
-        every = [metric for metric in view.metrics.values() if metric.role == "component"]
+        every = [metric for metric in view.metrics.values() if metric.role == components[0].role]
         for metric in components:
             widths = [view.mean(name, metric.name) for name in names]
             color, hatch = FILLS[every.index(metric) % len(FILLS)]
@@ -225,7 +225,7 @@ def _components_chart(view: CaseView, components: list[Metric]) -> Chart:
         legend(figure, handles)
 
     return chart(
-        "Cost by component",
+        "Cost by stage" if components[0].role == "subtotal" else "Cost by component",
         "The mean over all runs." + view.left_out(MAX_ROWS_DRAWN),
         draw,
         max(2.5, 0.9 + 0.22 * len(names)),

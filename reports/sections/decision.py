@@ -77,8 +77,19 @@ def scoreboard(view: CaseView) -> Table:
 
 
 def contrasts(view: CaseView) -> list[Block]:
-    found = view.table("contrasts")
-    return [Text(" ".join(found.sentence))] if len(found) else []
+    """What single things are worth: a plant's forecast, or each of the decisions that a chain's policy changes."""
+    found, parts = view.table("contrasts"), view.table("attribution")
+    if not len(parts):
+        return [Text(" ".join(found.sentence))] if len(found) else []
+    policy, rows = parts.policy.iloc[0], []
+    for part in parts.itertuples():
+        kinds = [
+            view.policies[name]["controllers"].get(part.decision, {}).get("kind") for name in (view.baseline, policy)
+        ]
+        change = " → ".join(kinds) if kinds[0] != kinds[1] else "other settings" if kinds[0] else ""
+        saving = money_range(part.saving, part.low, part.high, view.currency)
+        rows.append([part.decision.capitalize() + " alone" * bool(kinds[0]), change, *saving])
+    return [Table([f'What "{policy}" changes', "Controller", "Saving per day", f"{view.level} interval"], rows, "llrr")]
 
 
 def small_print(view: CaseView) -> Text:

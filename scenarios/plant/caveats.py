@@ -14,10 +14,10 @@ NOTICEABLE = 0.01  # of the cost
 
 
 def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contender]) -> list[str]:
-    return naming({policy: _doubts(case.models["plant"], judged, policy) for policy in contenders})
+    return naming({policy: doubts(case.models["plant"], judged, policy) for policy in contenders})
 
 
-def _doubts(model: PlantModel, judged: Judgement, policy: str) -> Iterator[str]:
+def doubts(model: PlantModel, judged: Judgement, policy: str) -> Iterator[str]:
     """Each has a gap for the policies' names."""
     estimates = judged.estimates[policy]
     if (cut := estimates["bookings_cut_per_day"].mean) >= 0.001:

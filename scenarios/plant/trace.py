@@ -10,6 +10,7 @@ from policysim.scenarios.plant.diary import diary
 from policysim.scenarios.study.events import check_count
 from policysim.scenarios.study.tasks import Contender
 from policysim.scenarios.study.wording import number, percent
+from policysim.sim.arrays import Array
 from policysim.sim.clock import EVENING_HOUR, OPENING_HOUR, time_text
 from policysim.sim.lanes import Lanes
 from policysim.sim.plant.model import PlantModel
@@ -25,13 +26,13 @@ def trace(contender: Contender, replication: int, days: int) -> pd.DataFrame:
     """The engine draws each day's total. It comes in full trucks and one more, with times from another stream."""
     model: PlantModel = contender.models["plant"]
     check_count(days * (model.supply.mean / model.truck_tonnes + 20))
-    rows = [(day, time_text(hour), *rest) for day, hour, *rest in _events(contender, replication, days)]
+    found = events(contender, model, replication, diary(contender, range(replication, replication + 1), days))
+    rows = [(day, time_text(hour), *rest) for day, hour, *rest in found]
     return pd.DataFrame(rows, columns=COLUMNS).round(6)
 
 
-def _events(contender: Contender, replication: int, days: int) -> Iterator[Event]:
-    model: PlantModel = contender.models["plant"]
-    found = {name: values[:, 0] for name, values in diary(contender, range(replication, replication + 1), days).items()}
+def events(contender: Contender, model: PlantModel, replication: int, kept: dict[str, Array]) -> Iterator[Event]:
+    found = {name: values[:, 0] for name, values in kept.items()}
     beliefs = found.pop("belief")
     arrivals = Streams(contender.seed).open("truck times", Lanes(np.array([replication]), model.items))
     for day, today in enumerate(pd.DataFrame(found).itertuples(), 1):

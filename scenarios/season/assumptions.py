@@ -8,6 +8,8 @@ from policysim.sim.arrays import Floats
 from policysim.sim.season.model import Catalogue, SeasonModel
 from policysim.sim.season.parameters import CatalogueFile, SeasonParameters
 
+NEVER_OUT = ". A product on show never runs out, or affects another"
+
 
 def facts(model: SeasonModel, season: SeasonParameters) -> dict[str, str]:
     catalogue = model.catalogue
@@ -28,8 +30,7 @@ def facts(model: SeasonModel, season: SeasonParameters) -> dict[str, str]:
         "Season": f"{counted(model.periods, 'period')} of {counted(model.period_days, 'day')}",
         "Margin": f"{_span(catalogue.margin)} a unit",
         "Prior": f"Each product's sales per period are Gamma, with {_prior(catalogue)}",
-        "Sales": (sales if model.dispersion > 1 else "Poisson")
-        + ". A product on show never runs out, or affects another",
+        "Sales": (sales if model.dispersion > 1 else "Poisson") + NEVER_OUT,
         "Fading": "; ".join(fading) or "None",
         "Lead time": lead if model.lead_periods else "None",
         "Swap cost": swap if model.swap_cost else "None",

@@ -13,7 +13,7 @@ from policysim.sim.season.model import SeasonModel
 
 def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contender]) -> list[str]:
     model: SeasonModel = case.models["season"]
-    found = naming({policy: _doubts(judged, policy) for policy in contenders})
+    found = naming({policy: doubts(judged, policy) for policy in contenders})
     figures = judged.estimates[case.case.baseline]
     if BOUND.name in figures and figures[BOUND.name].mean > 1.001 * figures[CLAIRVOYANT.name].high:
         found.append(
@@ -28,7 +28,7 @@ def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contend
     return found
 
 
-def _doubts(judged: Judgement, policy: str) -> Iterator[str]:
+def doubts(judged: Judgement, policy: str) -> Iterator[str]:
     """Each has a gap for the policies' names."""
     estimates = judged.estimates[policy]
     if cut := estimates["choices_cut_per_period"].mean:

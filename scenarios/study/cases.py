@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from policysim.policies.options import Options, UserOptions
-from policysim.policies.plans import Brief, Limit, implementation
+from policysim.policies.plans import Brief, Implementation, Limit, implementation
 from policysim.scenarios.catalogue.products import Catalogue
 from policysim.scenarios.scenario import Scenario
 from policysim.scenarios.schema import Case
@@ -31,6 +31,10 @@ class Assignment:
     @cached_property
     def key(self) -> str:
         return digest(self)
+
+    @property
+    def implementation(self) -> Implementation:
+        return implementation(self.options, self.brief)
 
 
 @dataclass(frozen=True)
@@ -102,27 +106,20 @@ def _resolved(case: Case, inputs: Inputs) -> ResolvedCase:
         for name, requirement in case.require.items()
         for side, value in requirement.sides.items()
     )
-    assumed = {
-        decision: stage.briefs.get(decision, stage.assumed)
-        for name, stage in stages.items()
-        for decision in STAGES[name].decisions
-    }
-    true = {decision: stage.true for name, stage in stages.items() for decision in STAGES[name].decisions}
-    schemas = {decision: schema for name in stages for decision, schema in STAGES[name].decisions.items()}
+    (stage,), schemas = stages.values(), case.decisions
     policies: dict[str, dict[str, Assignment]] = {}
     for policy, controllers in case.policies.items():
         for decision, options in controllers.items():
-            model = true[decision] if options.is_oracle else assumed[decision]
-            brief, at = Brief(model, case.run.seed, limits), f"policies.{policy}.{decision}"
+            model = stage.true if options.is_oracle else stage.briefs.get(decision, stage.assumed)
+            aims = tuple(limit for limit in limits if limit.metric.name in stage.aims.get(decision, case.require))
+            brief = Brief(model, case.run.seed, aims, adapter=stage.adapters.get(decision))
+            at = f"policies.{policy}.{decision}"
             policies.setdefault(policy, {})[decision] = assignment_of(options, brief, schemas[decision], inputs, at)
-    warmup_days = max(stage.warmup_days for stage in stages.values())
-    days = case.run.days or max(stage.true.measuring_days for stage in stages.values())
+    warmup_days, days = stage.warmup_days, case.run.days or stage.true.measuring_days
     if case.span != "year":
         case = replace(case, run=case.run.model_copy(update={"days": days}))
     referees = {
-        name: Assignment(options, Brief(stage.true, case.run.seed, limits))
-        for stage in stages.values()
-        for name, options in stage.referees.items()
+        name: Assignment(options, Brief(stage.true, case.run.seed, limits)) for name, options in stage.referees.items()
     }
     return ResolvedCase(case, stages, policies, limits, warmup_days, days, referees)
 
@@ -157,7 +154,7 @@ def _code(options: Options, inputs: Inputs) -> dict[str, bytes]:
 
 
 def _check(options: Options, brief: Brief, schema: DecisionSchema) -> None:
-    controller = implementation(options)
+    controller = implementation(options, brief)
     if unsupported := brief.model.features - controller.FEATURES:
         able = [kind for kind, other in schema.kinds.items() if unsupported <= implementation(other).FEATURES]
         mend = f" These can: {', '.join(able)}." * bool(able)

@@ -48,7 +48,8 @@ def _check(contender: Contender) -> None:
 
 
 def _measured(contender: Contender, replications: range) -> Floats:
-    periods = 3 * getattr(next(iter(contender.models.values())), "period_days", 0)
+    (model,) = contender.models.values()
+    periods = 3 * getattr(getattr(model, "season", model), "period_days", 0)
     days = 1 if "warehouse" in contender.models else max(DAYS, periods)
     with contender.world(replications) as world:
         return np.array(list(world.measure(0, min(days, contender.warmup_days + contender.days)).values()))

@@ -41,6 +41,8 @@ def gather(
             for policy, contender in () if case.is_catalogue else contenders[index].items():
                 pictures = case.part("evidence").illustrate(contender, case.case.run.replications)
                 found += [(title, table.assign(policy=policy)) for title, table in pictures.items()]
+        if compare := getattr(None if case.is_catalogue else case.part("evidence"), "compare", None):
+            found += compare(judged[index], contenders[index], workers).items()
         for title, table in found:
             parts[title].append(table.assign(case=case.case.label))
     tables = {title: pd.concat(pieces, ignore_index=True) for title, pieces in parts.items()}
@@ -62,7 +64,7 @@ def _cost_over_time(contenders: dict[str, Contender], replications: int) -> pd.D
         whole_run = min(contender.warmup_days + contender.days, WATCHED_DAYS)
         window = 7 * max(round(whole_run / 7 / WINDOWS), 1)
         days = np.arange(window, whole_run + 1, window)
-        with contender.world(range(min(replications, WATCHED_REPLICATIONS))) as world:
+        with contender.world(contender.shared_worlds(range(min(replications, WATCHED_REPLICATIONS)))[0]) as world:
             costs = [world.measure(0, window)[COST.name].sum(axis=1).mean() for _ in days]
         parts.append(pd.DataFrame({"policy": policy, "day": days, "cost": costs}))
     return pd.concat(parts)

@@ -64,6 +64,8 @@ class ResolvedStage:
     caveats: list[str] = field(default_factory=list)  # reasons to doubt the verdict
     evidence: dict[str, pd.DataFrame] = field(default_factory=dict)
     briefs: dict[str, Any] = field(default_factory=dict)  # by decision, where a part of the assumed model is enough
+    adapters: dict[str, str] = field(default_factory=dict)  # by decision; see `Brief`
+    aims: dict[str, set[str]] = field(default_factory=dict)  # by decision, the metrics that it can aim for, if not all
     replications: int | None = None  # the default, where the usual one does not suit
     vital_limits: tuple[Limit, ...] = ()  # which hold without being asked for
     referees: dict[str, Options] = field(default_factory=dict)  # told the true model, to measure every policy by

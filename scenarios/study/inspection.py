@@ -4,7 +4,6 @@ import shlex
 
 import pandas as pd
 
-from policysim.policies.plans import implementation
 from policysim.scenarios.catalogue.one_product import check_code, contender_of
 from policysim.scenarios.rollout.min_max import nearest
 from policysim.scenarios.stages import STAGES
@@ -15,14 +14,18 @@ from policysim.scenarios.study.workers import Workers
 from policysim.scenarios.sweep import as_toml
 from policysim.scenarios.validation import blaming
 from policysim.sim.errors import InputError
+from policysim.sim.schema import suggestion
 
 
-def solve(study: Study, policy: str, min_max: bool = False, product: str | None = None) -> pd.DataFrame:
+def solve(
+    study: Study, policy: str, min_max: bool = False, product: str | None = None, decision: str | None = None
+) -> pd.DataFrame:
     """A sweep gives the tables one after another, with a `case` column."""
     tables, facts = {}, {}
     for resolved in study.cases:
         with study.scenario.blaming(resolved.case.label):
             with Workers(None) as workers:
+                decision = _decision(resolved, decision, min_max)
                 if min_max or (resolved.is_catalogue and product is None):
                     if product is not None:
                         check_code(resolved, product)
@@ -30,11 +33,11 @@ def solve(study: Study, policy: str, min_max: bool = False, product: str | None 
                     tables[resolved.case.label] = table[table["product"] == product] if product else table
                     facts[resolved.case.label] = table.attrs
                     continue
-                decision, assignment = next(iter(resolved.policy(policy).items()))
+                assignment = resolved.policy(policy)[decision]
                 if product is not None:
                     assignment, _ = _contender(resolved, policy, product, workers).controllers[decision]
             with blaming(f"policies.{policy}.{decision}"):
-                plan, columns = implementation(assignment.options).tabulate(assignment.options, assignment.brief)
+                plan, columns = assignment.implementation.tabulate(assignment.options, assignment.brief)
         tables[resolved.case.label] = pd.DataFrame(columns, copy=False)
         facts[resolved.case.label] = {
             "description": plan.description,
@@ -67,6 +70,15 @@ def trace(study: Study, policy: str, replication: int, days: int | None, product
             contender = _contender(resolved, policy, product, workers)
         (stage,) = resolved.stages
         return STAGES[stage].part("trace").trace(contender, replication, min(days or whole_run, whole_run))
+
+
+def _decision(case: ResolvedCase, given: str | None, min_max: bool) -> str:
+    decisions = list(case.case.decisions)
+    if min_max and "chain" in case.stages:
+        raise InputError("the nearest min/max rules are found for a shop that stands alone. Remove the other tables.")
+    if given is not None and given not in decisions:
+        raise InputError(f"there is no decision {given!r}. {suggestion(given, decisions)}")
+    return given or ("ordering" if "ordering" in decisions else decisions[0])
 
 
 def _contender(case: ResolvedCase, policy: str, product: str | None, workers: Workers) -> Contender:

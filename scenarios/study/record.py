@@ -90,7 +90,7 @@ def _case_record(resolved: ResolvedCase, judged: Judgement, contenders: dict[str
 def _policy_record(contender: Contender) -> dict[str, Any]:
     plans = contender.plans
     return {
-        "description": "; ".join(plan.description for plan in plans),
+        "description": _description(contender),
         "origin": next((plan.origin for plan in plans if plan.origin != "given"), "given"),
         "converged": contender.converged,
         "notes": [note for plan in plans for note in plan.notes],
@@ -99,6 +99,14 @@ def _policy_record(contender: Contender) -> dict[str, Any]:
             for decision, (assignment, plan) in contender.controllers.items()
         },
     }
+
+
+def _description(contender: Contender) -> str:
+    """Many controllers are told apart by the names of their decisions."""
+    texts = {decision: plan.description for decision, (_, plan) in contender.controllers.items()}
+    if "chain" not in contender.models:
+        return "; ".join(texts.values())
+    return ". ".join(f"{decision.capitalize()}: {text}" for decision, text in texts.items())
 
 
 def _recommendation_record(recommendation: Recommendation, span: str) -> dict[str, Any]:

@@ -4,13 +4,13 @@ import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from policysim.policies.plans import Plan, implementation
+from policysim.policies.plans import Plan
 from policysim.scenarios.catalogue.products import Product
 from policysim.scenarios.study.cases import Assignment, ResolvedCase
 from policysim.scenarios.study.keys import digest
@@ -41,7 +41,7 @@ class Prepare:
         options, started = self.assignment.options, time.thread_time()
         try:
             with blaming(self.place):
-                plan = implementation(options).prepare(options, self.assignment.brief)
+                plan = self.assignment.implementation.prepare(options, self.assignment.brief)
         except (InputError, RunError):
             if self.optional:
                 return {}
@@ -70,6 +70,7 @@ class Contender:
     purpose: Purpose = Purpose.EVALUATION
     parts: tuple["Contender", ...] = ()  # of a catalogue, which does not run as one world
     products: tuple[Product, ...] = ()  # of such a part
+    lenders: dict[str, str] = field(default_factory=dict)  # by decision, another policy whose random draws it takes
 
     @classmethod
     def of(cls, case: ResolvedCase, name: str, policy: dict[str, Assignment], plans: dict[str, Plan]) -> "Contender":
@@ -83,7 +84,9 @@ class Contender:
     @cached_property
     def key(self) -> str:
         assignments = {decision: assignment.key for decision, (assignment, _) in self.controllers.items()}
-        return digest(self.name, self.models, assignments, self.seed, self.warmup_days, self.days, self.purpose)
+        return digest(
+            self.name, self.models, assignments, self.seed, self.warmup_days, self.days, self.purpose, self.lenders
+        )
 
     @property
     def plans(self) -> list[Plan]:
@@ -102,12 +105,13 @@ class Contender:
         wrapped: Callable[[Controller], Controller] = lambda controller: controller,
     ) -> Iterator[World]:
         lanes, streams = lanes_for(self.models, replications), Streams(self.seed, self.purpose)
-        controllers = {
-            decision: implementation(assignment.options).start(
-                assignment.options, assignment.brief, plan, lanes, streams.open(f"{decision} by {self.name}", lanes)
+        controllers = {}
+        for decision, (assignment, plan) in (self.controllers | self.referees).items():
+            own = lanes_for(self.models, replications, decision)
+            stream = streams.open(f"{decision} by {self.lenders.get(decision, self.name)}", own)
+            controllers[decision] = assignment.implementation.start(
+                assignment.options, assignment.brief, plan, own, stream
             )
-            for decision, (assignment, plan) in (self.controllers | self.referees).items()
-        }
         try:
             yield World(
                 self.models, lanes, streams, {name: wrapped(each) for name, each in controllers.items()}, states, day

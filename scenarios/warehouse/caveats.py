@@ -17,23 +17,23 @@ ONE_HISTORY = "Every run replays the same orders, so the results do not say how 
 
 
 def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contender]) -> list[str]:
-    doubts = {
-        policy: _doubts(case, {name: estimate.mean for name, estimate in estimates.items()})
+    found = {
+        policy: doubts(case, {name: estimate.mean for name, estimate in estimates.items()})
         for policy, estimates in judged.estimates.items()
     }
     is_replay = isinstance(case.models["warehouse"].orders, RecordedOrders)
-    return naming(doubts) + [ONE_HISTORY] * is_replay
+    return naming(found) + [ONE_HISTORY] * is_replay
 
 
-def _doubts(case: ResolvedCase, mean: dict[str, float]) -> Iterator[str]:
-    """Each has a gap for the policies' names."""
+def doubts(case: ResolvedCase, mean: dict[str, float], is_pulled: bool = False) -> Iterator[str]:
+    """Each has a gap for the policies' names. A queue of shops' orders alone cannot grow without end."""
     gained, received = mean["backlog"] - mean["opening_backlog"], mean[RECEIVED] * case.days
-    if mean[UNSETTLED.name] > KEEPS_UP.value:
+    if mean[UNSETTLED.name] > KEEPS_UP.value and not is_pulled:
         yield (
             "The queue never settles under {}: orders come faster than they are finished, so a longer run would show "
             "more lateness and cost, and the figures do not scale to a year."
         )
-    elif mean[UNSETTLED.name] > 0.1:
+    elif mean[UNSETTLED.name] > 0.1 and not is_pulled:
         yield "The fleet barely keeps up under {}: in some runs the queue never settles. Raise run.days to see more."
     elif gained > max(NOTICEABLE * received, 5):
         backlog = number(mean["backlog"], 0)

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from policysim.scenarios.study.inputs import Inputs
-from policysim.scenarios.study.wording import listed
 from policysim.scenarios.validation import prefixed
 from policysim.scenarios.warehouse.layouts import FloorPlan
 from policysim.scenarios.warehouse.order_lines import read_orders
@@ -30,12 +29,7 @@ class Demand:
 
 def demand_of(warehouse: WarehouseParameters, plan: FloorPlan, inputs: Inputs) -> Demand:
     source, slotting, hours = warehouse.orders, warehouse.slotting, WorkingHours.between(warehouse.working_hours)
-    catalogue = None
-    if isinstance(slotting, SlottingFile):
-        with prefixed("warehouse.slotting"):
-            content = inputs.read(slotting.file)
-        with prefixed(slotting.file):
-            catalogue = read_catalogue(content, slotting, plan)
+    catalogue = read_catalogue(slotting, plan, inputs) if isinstance(slotting, SlottingFile) else None
     label = slotting.file if isinstance(slotting, SlottingFile) else slotting
     if isinstance(source, PoissonOrders):
         demand = _generated(source, hours, plan, label or "random", catalogue)
@@ -92,14 +86,8 @@ def _replayed(
     if catalogue:
         if file.codes is None:
             raise InputError("warehouse.orders.product: a slotting file places products, so name their column.")
-        rows = catalogue.codes.get_indexer(file.codes)
-        if missing := [code for code, row in zip(file.codes, rows, strict=True) if row < 0]:
-            is_stripped = missing[0].lstrip("0") in {code.lstrip("0") for code in catalogue.codes}
-            zeros = " One of the files seems to have lost the codes' leading zeros." * is_stripped
-            raise InputError(
-                f"{slotting}: it has no place for the {listed('product', missing)} of {source.file}." + zeros
-            )
-        slots = Slots(catalogue.nodes[rows], products)
+        with prefixed(str(slotting)):
+            slots = catalogue.slots_for(list(file.codes), source.file)
     elif file.nodes is not None and slotting is None:
         slots, slotting = Slots(file.nodes, products), source.file
     else:

@@ -10,7 +10,7 @@ from policysim.scenarios.schema import RunSettings
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
 from policysim.scenarios.warehouse.assumptions import assumed_times, assumptions, likely_mistakes
 from policysim.scenarios.warehouse.demand import demand_of
-from policysim.scenarios.warehouse.layouts import floor_plan
+from policysim.scenarios.warehouse.layouts import FloorPlan, floor_plan
 from policysim.sim.errors import InputError
 from policysim.sim.warehouse.charging import Chargers
 from policysim.sim.warehouse.hours import WorkingHours
@@ -28,11 +28,15 @@ REPLICATIONS = 100
 KEEPS_UP = Limit(UNSETTLED, "max", 0.5, "its queue never settles")
 
 
+def plan_of(warehouse: WarehouseParameters, inputs: Inputs) -> FloorPlan:
+    key = warehouse.model_dump_json(include={"layout", "spacing_m"})
+    return inputs.once(key, lambda: floor_plan(warehouse.layout, warehouse.spacing_m, inputs))
+
+
 def resolve(warehouse: WarehouseParameters, inputs: Inputs, run: RunSettings) -> ResolvedStage:
-    floor_key = warehouse.model_dump_json(include={"layout", "spacing_m"})
-    plan = inputs.once(floor_key, lambda: floor_plan(warehouse.layout, warehouse.spacing_m, inputs))
-    demand_key = warehouse.model_dump_json(include={"orders", "slotting", "working_hours"})
-    demand = inputs.once((floor_key, demand_key), lambda: demand_of(warehouse, plan, inputs))
+    plan = plan_of(warehouse, inputs)
+    demand_key = warehouse.model_dump_json(include={"layout", "spacing_m", "orders", "slotting", "working_hours"})
+    demand = inputs.once(demand_key, lambda: demand_of(warehouse, plan, inputs))
     chargers = plan.chargers
     if warehouse.battery and not chargers:
         count = warehouse.battery.chargers or -(-warehouse.robots // ROBOTS_PER_CHARGER)

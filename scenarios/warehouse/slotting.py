@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 
 from policysim.scenarios.data.numbers import bad_cell
+from policysim.scenarios.study.inputs import Inputs
+from policysim.scenarios.study.wording import listed
+from policysim.scenarios.validation import prefixed
 from policysim.scenarios.warehouse.layouts import FloorPlan
 from policysim.scenarios.warehouse.locations import Rows, nodes_of
 from policysim.scenarios.warehouse.places import folded
@@ -23,6 +26,14 @@ class Catalogue:
     picks: Floats | None
     notes: list[str]
 
+    def slots_for(self, codes: list[str], source: str) -> Slots:
+        rows = self.codes.get_indexer(list(map(folded, codes)))
+        if missing := [code for code, row in zip(codes, rows, strict=True) if row < 0]:
+            is_stripped = missing[0].lstrip("0") in {code.lstrip("0") for code in self.codes}
+            zeros = " One of the files seems to have lost the codes' leading zeros." * is_stripped
+            raise InputError(f"it has no place for the {listed('product', missing)} of {source}." + zeros)
+        return Slots(self.nodes[rows], len(codes))
+
 
 def by_rule(rule: str, products: int, plan: FloorPlan) -> Slots:
     """Products count from the most popular. If they outnumber the locations, neighbours in that order share one."""
@@ -34,7 +45,14 @@ def by_rule(rule: str, products: int, plan: FloorPlan) -> Slots:
     return Slots(nearest_first[np.arange(products) * min(len(nearest_first), products) // products], products)
 
 
-def read_catalogue(content: bytes, source: SlottingFile, plan: FloorPlan) -> Catalogue:
+def read_catalogue(source: SlottingFile, plan: FloorPlan, inputs: Inputs) -> Catalogue:
+    with prefixed("warehouse.slotting"):
+        content = inputs.read(source.file)
+    with prefixed(source.file):
+        return _catalogue(content, source, plan)
+
+
+def _catalogue(content: bytes, source: SlottingFile, plan: FloorPlan) -> Catalogue:
     notes: list[str] = []
     rows = Rows(content, source, "product", ("picks",), notes)
     if rows.table.empty or not rows.has_places:

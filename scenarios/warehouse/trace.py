@@ -34,12 +34,16 @@ def trace(contender: Contender, replication: int, days: int) -> pd.DataFrame:
     with contender.world(range(replication, replication + 1)) as world:
         world.stages["warehouse"].watchers.append(errands.append)
         world.run(days)
-    events = list(_orders(model, model.draws(Streams(contender.seed), replication), days))
-    events += [
-        event for errand in errands for event in _events(errand, model) if event[0] < model.hours.day_start(days)
+    found = events(model, model.draws(Streams(contender.seed), replication), errands, model.hours.day_start(days))
+    return pd.DataFrame([(int(time // DAY) + 1, time_of_day(time), *rest) for time, *rest in found], columns=COLUMNS)
+
+
+def events(model: WarehouseModel, draws: Draws, errands: list[Errand], until: float) -> list[Event]:
+    found = [
+        *_orders(model, draws, int(until // DAY) + 1),
+        *(each for errand in errands for each in _events(errand, model)),
     ]
-    events.sort(key=lambda event: round(event[0], 4))
-    return pd.DataFrame([(int(time // DAY) + 1, time_of_day(time), *rest) for time, *rest in events], columns=COLUMNS)
+    return sorted((event for event in found if event[0] < until), key=lambda event: round(event[0], 4))
 
 
 def _orders(model: WarehouseModel, draws: Draws, days: int) -> Iterator[Event]:
@@ -52,7 +56,7 @@ def _orders(model: WarehouseModel, draws: Draws, days: int) -> Iterator[Event]:
 
 def _events(errand: Errand, model: WarehouseModel) -> Iterator[Event]:
     names, robot = model.site.floor.names, str(errand.robot + 1)
-    orders = " ".join(model.orders.name_of(order.number) for order in errand.orders)
+    orders = " ".join(order.name or model.orders.name_of(order.number) for order in errand.orders)
     start, end = (names[node] for node in errand.drive.nodes[[0, -1]])
     event = {"trip": "sets off", "charge": "goes to charge", "park": "goes to park"}[errand.kind]
     yield errand.started, robot, event, start, orders, f"{number(errand.metres, 1)} m to {end}"
@@ -65,4 +69,4 @@ def _events(errand: Errand, model: WarehouseModel) -> Iterator[Event]:
         late = errand.ended - order.due
         detail = f"after {number((errand.ended - order.arrived) / 60, 1)} min"
         detail += f", {number(late / 60, 1)} min late" * (late > INSTANT)
-        yield errand.ended, robot, "delivered", end, model.orders.name_of(order.number), detail
+        yield errand.ended, robot, "delivered", end, order.name or model.orders.name_of(order.number), detail

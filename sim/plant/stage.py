@@ -36,6 +36,7 @@ class PlantStage:
     def __init__(
         self, env: simpy.Environment, model: PlantModel, ports: tuple[Gate, Decision], ledger: Ledger, state: PlantState
     ) -> None:
+        self.outlet: Callable[[Floats], None] | None = None  # takes the tonnes that each day's shifts process
         self.state = state
         self.watchers: list[Callable[..., None]] = []
         self._model, self._ledger = model, ledger
@@ -62,6 +63,8 @@ class PlantStage:
             state.day += 1
             state.level, state.intake = self.gate.deliveries(state.day)
             yesterday = state.roster.pop(0)
+            if self.outlet:
+                self.outlet(np.minimum(state.yard + state.intake, state.roster[0] * self._model.shift_tonnes))
             phases.work(state.yard, state.intake, state.roster[0], yesterday)
             self._announce(Phase.RECEIVE)
 

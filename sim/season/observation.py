@@ -30,7 +30,8 @@ class SeasonObservation:
         self.units_sold = state.units_sold.astype(np.int64)
         self.times_shown = state.times_shown.astype(np.int64)
         self.times_planned = state.times_planned.astype(np.int64)
-        self.shape, self.rate = catalogue.shape + self.units_sold, catalogue.rate + self.times_shown
+        self.shelf_time = self.times_shown - state.time_missed
+        self.shape, self.rate = catalogue.shape + self.units_sold, catalogue.rate + self.shelf_time
         self.mean = self.shape / self.rate
         self.variance = np.where(self.rate < CERTAIN, self.mean / self.rate, 0.0)
         self.current = as_mask(state.latest, model.products)

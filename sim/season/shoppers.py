@@ -31,10 +31,12 @@ class Shoppers:
 
     def buy(self, period: int, assortment: Ints, expected: Floats) -> Ints:
         """A product's draws are its own, so every policy that shows it in a period meets the same customers."""
-        lanes, extra = self._rows + assortment, self._model.dispersion - 1
-        if extra:  # a Gamma swing in the period's rate makes the sales negative binomial
-            expected = self._swings.at(lanes).gamma(period, expected / extra) * extra
-        return self._sales.at(lanes).poisson(period, expected)
+        return self._sales.at(self._rows + assortment).poisson(period, self._swung(period, assortment, expected))
+
+    def _swung(self, period: int, assortment: Ints, expected: Floats) -> Floats:
+        """A Gamma swing in the period's rate makes the sales negative binomial."""
+        extra = self._model.dispersion - 1
+        return self._swings.at(self._rows + assortment).gamma(period, expected / extra) * extra if extra else expected
 
 
 class Clairvoyant:

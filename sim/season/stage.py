@@ -62,8 +62,8 @@ class Season:
             best = self.clairvoyant.show(period)
             yield from self._release(period)
 
-            # The period's customers are drawn together, on its last day.
-            yield At(env, (period + 1) * model.period_days, OPENING_HOUR, Phase.SELL)
+            # The period's customers are counted together, after any shop has served its last day's.
+            yield At(env, (period + 1) * model.period_days, OPENING_HOUR, Phase.DISCARD)
             self._close(period, best)
 
     def _plan(self) -> Steps:
@@ -152,8 +152,9 @@ def standalone_season(
     ledger: Ledger,
     decisions: Mapping[str, Decision],
     state: SeasonState | None,
+    shoppers: Shoppers | None = None,
 ) -> Season:
     lanes = ledger.lanes
     choose = Chooser(model.slots, model.catalogue.ids, streams.open("ties", lanes))
-    ports = Shoppers(model, lanes, streams), choose, decisions["assortment"], decisions.get(VALUATION)
+    ports = shoppers or Shoppers(model, lanes, streams), choose, decisions["assortment"], decisions.get(VALUATION)
     return Season(env, model, ports, ledger, state or SeasonState.opening(model, lanes.size))

@@ -23,6 +23,9 @@ class SeasonState:
     units_sold: Floats
     times_shown: Ints
     times_planned: Ints
+    # Where shelves can be empty, in periods of ordinary trade:
+    shelf_time: Floats | float = 1.0  # of each slot, in the period that closed last
+    time_missed: Floats | float = 0.0  # by product, how far the shelf time in all falls short of `times_shown`
 
     @classmethod
     def opening(cls, model: SeasonModel, replications: int) -> Self:

@@ -13,6 +13,7 @@ class Diary:
     def __init__(self) -> None:
         self._entries: dict[str, list[Ints]] = {}
         self.trucks: dict[int, dict[int, Ints]] = {}  # by the day of the delivery, then of the order
+        self.sell_outs: dict[tuple[int, int], float] = {}  # by (day, lane), the share of the day, if a season drew it
 
     def __call__(self, phase: Phase, day: int, units: Ints, state: ShopState) -> None:
         if phase == Phase.ORDER:

@@ -107,8 +107,12 @@ class ShopModel:
         )
 
     def of_items(self, positions: Ints) -> "ShopModel":
-        """Some of a joined model's items, which may repeat."""
-        return replace(self, **{name: getattr(self, name)[positions] for name in (*BY_ITEM, "demand_index", "items")})
+        """Some of the items, which may repeat."""
+        count, rule = len(self.items), self.current_rule
+        own: dict[str, PerLane] = {
+            name: np.broadcast_to(getattr(self, name), count)[positions] for name in (*BY_ITEM, "demand_index", "items")
+        }
+        return replace(self, **own, current_rule=None if rule is None else np.reshape(rule, (2, count))[:, positions])
 
     def each_item(self) -> list["ShopModel"]:
         """What a joined model was joined from."""

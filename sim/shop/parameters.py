@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from datetime import date, timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -63,6 +63,8 @@ class ProductTable(FileFormat):
 
 
 class ShopParameters(Table):
+    needs: ClassVar[tuple[str, ...]] = ("holding_cost", "shortage_cost")  # unless a product table gives them
+
     demand: AnyDemand
     products: Annotated[ProductTable, BeforeValidator(as_a_file)] | None = None
     holding_cost: Money | None = None
@@ -90,7 +92,7 @@ class ShopParameters(Table):
     def _has_its_costs(self) -> Self:
         if self.products and self.demand.kind != "history":
             raise BadKey("products", "a product table needs a history for shop.demand.")
-        for key in () if self.products else ("holding_cost", "shortage_cost"):
+        for key in () if self.products else self.needs:
             if getattr(self, key) is None:
                 raise BadKey(key, "this key is required. Add it.")
         return self

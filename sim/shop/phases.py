@@ -62,6 +62,17 @@ class Phases:
         still_to_come = state.placed(placed_on)
         still_to_come -= units
 
+    def cancel(self, placed_on: int, units: Ints) -> None:
+        """These units of an open order will never come."""
+        self._state.position -= units
+        still_to_come = self._state.placed(placed_on)
+        still_to_come -= units
+
+    def clear(self, units: Ints) -> None:
+        """These units leave the shelf unsold."""
+        self._state.net_stock -= units
+        self._state.position -= units
+
     def sell(self, demand: Ints) -> None:
         """08:00 to 18:00: demand beyond the shelf is lost or backordered."""
         state = self._state

@@ -9,7 +9,7 @@ import simpy
 from policysim.sim.amounts import Wording, checked_amounts
 from policysim.sim.arrays import Floats, Ints
 from policysim.sim.clock import DELIVERY_HOUR, EVENING_HOUR, HOURS_PER_DAY, OPENING_HOUR, At, Phase
-from policysim.sim.decisions import Decision
+from policysim.sim.decisions import Asker, Decision
 from policysim.sim.ledger import Ledger
 from policysim.sim.shop.model import ShopModel
 from policysim.sim.shop.observation import ShopView
@@ -31,17 +31,17 @@ class Shop:
         self,
         env: simpy.Environment,
         model: ShopModel,
-        ports: tuple[Supplier, Customers, Decision],
+        ports: tuple[Supplier, Customers, Asker],
         ledger: Ledger,
         state: ShopState,
     ) -> None:
         self.state = state
         self.watchers: list[Callable[..., None]] = []
-        self._ledger = ledger
-        env.process(self._trade(env, Phases(model, state, ledger), *ports))
+        self._ledger, self.phases = ledger, Phases(model, state, ledger)
+        env.process(self._trade(env, self.phases, *ports))
 
     def _trade(
-        self, env: simpy.Environment, phases: Phases, supplier: Supplier, customers: Customers, ordering: Decision
+        self, env: simpy.Environment, phases: Phases, supplier: Supplier, customers: Customers, ordering: Asker
     ) -> Generator[simpy.Event, Any, None]:
         for tonight in count(int(env.now // HOURS_PER_DAY)):
             yield At(env, tonight, EVENING_HOUR, Phase.ORDER)

@@ -64,6 +64,7 @@ class Fleet:
         self._traffic, self._shortest = Traffic(site.floor, model.speed, model.traffic), ways_on(site.floor)
         self._idle: deque[tuple[simpy.Event, int]] = deque()  # each robot's call, and where it is
         self._declined_at: set[int] = set()
+        self._in_service, self._service_changes = model.robots, env.event()
         starts, ends = model.hours.shift_at(self.now + INSTANT)
         self._shift_ends = math.inf if model.hours.nonstop else ends if starts <= self.now + INSTANT else -math.inf
         self._rethinking, self._stations = False, Stations(site.stations, model.speed)
@@ -92,6 +93,13 @@ class Fleet:
             self._declined_at.clear()
             self._idle.popleft()[0].succeed()
 
+    def keep_in_service(self, robots: int) -> None:
+        """The others finish what they are doing, and stand in their bays. They are still paid for."""
+        changes, self._in_service, self._service_changes = self._service_changes, robots, self._env.event()
+        while self._idle:
+            self._idle.popleft()[0].succeed()
+        changes.succeed()
+
     def close_books(self) -> dict[str, float]:
         on_trips = [robot.trip_since for robot in self._robots if robot.trip_since is not None]
         return self.books.close(self.now, self.queue.unstarted.values(), on_trips, len(self.queue.waiting))
@@ -110,6 +118,9 @@ class Fleet:
     def _work(self, robot: Robot) -> Process:
         queue, view, chargers = self.queue, self.queue.view, self._chargers
         while True:
+            if robot.number >= self._in_service:
+                yield from self._stand_down(robot)
+                continue
             now = self.now
             on_shift = now + INSTANT < self._shift_ends
             if chargers and chargers.needed(robot.charge, on_shift):
@@ -131,6 +142,13 @@ class Fleet:
                 continue
             self._idle.append((self._env.event(), robot.node))
             yield self._idle[-1][0]
+
+    def _stand_down(self, robot: Robot) -> Process:
+        self.call_robot()
+        if robot.bay is not None and robot.node != robot.bay:
+            yield from self._park(robot, robot.bay)
+        else:
+            yield self._service_changes
 
     def _can_spare_one(self) -> bool:
         """Another robot is idle for the next order. Not at the start, when many may be about to come."""

@@ -25,7 +25,7 @@ class NamedOrder:
     @classmethod
     def of(cls, order: Order, model: WarehouseModel) -> "NamedOrder":
         stops = tuple(model.site.floor.names[stop] for stop in dict.fromkeys(order.stops))
-        name = model.orders.name_of(order.number)
+        name = order.name or model.orders.name_of(order.number)
         return cls(name, order.arrived / 60, order.due / 60, order.priority, stops, sum(order.units))
 
 

@@ -23,6 +23,7 @@ class Order:
     priority: int  # higher is more urgent
     stops: list[int]  # a node for each line
     units: list[int]  # likewise
+    name: str = ""  # if its source does not name it by its number
 
     def parts(self, capacity: int) -> Iterator["Order"]:
         """Filled in the order of the nodes, so that the lines of a part tend to lie together."""

@@ -15,12 +15,17 @@ class OrderQueue:
         self._most_orders, self._most_units, self._books = most_orders, most_units, books
         self._parts_left: dict[int, int] = {}
 
-    def receive(self, order: Order) -> None:
+    def receive(self, order: Order, is_in_stock: bool = True) -> None:
+        """One that is not in stock is open, and can become late, but waits to be released."""
         books = self._books
         books.received += 1
         books.open[order.number] = self.unstarted[order.number] = order
         if not self.waiting:
             books.last_clear, books.first_order = order.arrived, min(books.first_order, order.arrived)
+        if is_in_stock:
+            self.release(order)
+
+    def release(self, order: Order) -> None:
         if self._most_units and sum(order.units) > self._most_units:
             parts = list(order.parts(self._most_units))
             self._parts_left[order.number] = len(parts)

@@ -12,7 +12,7 @@ from policysim.sim.streams import Streams
 from policysim.sim.warehouse.fleet import Errand, Fleet, Process
 from policysim.sim.warehouse.hours import DAY
 from policysim.sim.warehouse.model import WarehouseModel
-from policysim.sim.warehouse.orders import Draws
+from policysim.sim.warehouse.orders import Draws, Order
 
 
 class Warehouse:
@@ -54,13 +54,15 @@ def standalone_warehouse(
 ) -> Warehouse:
     warehouse = Warehouse(env, model, decisions, ledger)
     for lane, fleet in enumerate(warehouse.fleets):
-        env.process(_arrivals(fleet, model, model.draws(streams, ledger.lanes.replication_of(lane))))
+        env.process(
+            arrivals(fleet, model, model.draws(streams, ledger.lanes.replication_of(lane)), fleet.queue.receive)
+        )
     return warehouse
 
 
-def _arrivals(fleet: Fleet, model: WarehouseModel, draws: Draws) -> Process:
+def arrivals(fleet: Fleet, model: WarehouseModel, draws: Draws, receive: Callable[[Order], None]) -> Process:
     slots = model.slots.drawn(draws)
-    for day in count(round((fleet.now - model.hours.day_start(0)) / DAY)):
+    for day in count(max(round((fleet.now - model.hours.day_start(0)) / DAY), 0)):
         latest = None
         for order in model.orders.on(day, draws).placed(slots):
             if order.arrived != latest:  # orders of the same instant reach the dispatcher together
@@ -68,6 +70,6 @@ def _arrivals(fleet: Fleet, model: WarehouseModel, draws: Draws) -> Process:
                     fleet.call_robot()
                 latest = order.arrived
                 yield fleet.until(latest)
-            fleet.queue.receive(order)
+            receive(order)
         fleet.call_robot()
         yield fleet.until(model.hours.day_start(day + 1))

@@ -77,6 +77,11 @@ class Results:
         return self.findings.evidence.get("contrasts", pd.DataFrame())
 
     @property
+    def attribution(self) -> pd.DataFrame:
+        """For a chain, what each changed decision saves a day: case, policy, decision, saving, low, high, share."""
+        return self.findings.evidence.get("attribution", pd.DataFrame())
+
+    @property
     def training(self) -> pd.DataFrame:
         """case, policy, seconds, simulated_days, converged"""
         return self.findings.evidence.get("training", pd.DataFrame())
@@ -166,13 +171,18 @@ def check(scenario: PathName | Scenario) -> None:
 
 
 def solve(
-    scenario: PathName | Scenario, policy: str, *, min_max: bool = False, product: str | None = None
+    scenario: PathName | Scenario,
+    policy: str,
+    *,
+    min_max: bool = False,
+    product: str | None = None,
+    decision: str | None = None,
 ) -> pd.DataFrame:
     """A policy as a look-up table. `attrs` holds its tuned parameters or, for `dp`, the exact `cost_per_day`.
 
     With `min_max`, or for a catalogue without a `product`: each product's nearest min/max rule, and what it costs more.
     """
-    return inspection.solve(_study(scenario), policy, min_max, product)
+    return inspection.solve(_study(scenario), policy, min_max, product, decision)
 
 
 def decide(

@@ -104,6 +104,7 @@ def solve(
     out: OutFile = None,
     min_max: Annotated[bool, typer.Option("--min-max", help="Write the nearest min/max rules instead.")] = False,
     product: Product = None,
+    decision: Annotated[str | None, typer.Option(metavar="NAME", help="For a chain. Default: ordering.")] = None,
     changes: Changes = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -113,11 +114,11 @@ def solve(
 
     with plain_errors():
         given = _scenario(scenario, changes)
-        table = policysim.solve(given, policy, min_max=min_max, product=product)
+        table = policysim.solve(given, policy, min_max=min_max, product=product, decision=decision)
         export(table, out, overwrite)
         for label, facts in table.attrs.get("cases", {policy: table.attrs}).items():
             typer.echo(f"{label}: {solution(facts)}", err=out is None)
-        if table.attrs.get("origin") in ("solved", "trained") and "shop" in given.settings and product is None:
+        if table.attrs.get("origin") in ("solved", "trained") and "shop" in given.cases[0].stages and product is None:
             typer.echo(
                 f"Nearest min/max: {solution(policysim.solve(given, policy, min_max=True).attrs)}", err=out is None
             )

@@ -1,0 +1,165 @@
+"""Run any ordering controller for the shops of a chain.
+
+A controller is prepared for each kind of item. With a season, demand is only a belief, so it is prepared at a ladder
+of rates, and each lane follows the rung that is nearest to the belief of the moment.
+"""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from policysim.policies import user_controller
+from policysim.policies.options import Options, UserOptions
+from policysim.policies.ordering.ladder import Forecast, Ladder
+from policysim.policies.ordering.options import ADP, Bandit, Current, QLearning, Rule
+from policysim.policies.plans import Brief, Plan, implementation
+from policysim.sim.arrays import Array, Floats, Ints
+from policysim.sim.chain.observation import RangedView, ShopsAsTold
+from policysim.sim.decisions import Controller
+from policysim.sim.lanes import Lanes
+from policysim.sim.schema import BadKey
+from policysim.sim.shop.model import ONE_ITEM, ShopModel
+from policysim.sim.shop.observation import ShopObservation, ShopView
+from policysim.sim.streams import Stream
+
+FEATURES = ONE_ITEM
+MOST_RUNGS, LEARNERS_RUNGS = 48, 10  # a learner takes seconds for each
+
+
+def check(options: Options, brief: Brief) -> None:
+    told: ShopsAsTold = brief.model
+    if told.season and isinstance(options, Bandit):
+        raise BadKey("kind", "the season already learns the demand, and every controller orders by that. Use dp.")
+    for model in told.kinds[:1] if isinstance(options, UserOptions) else _models(options, told):
+        implementation(options).check(options, replace(brief, model=model))
+
+
+def prepare(options: Options, brief: Brief) -> Plan:
+    told: ShopsAsTold = brief.model
+    inner = implementation(options)
+    if _needs_no_demand(options):
+        return inner.prepare(options, replace(brief, model=told.shops.model))
+    plans = [inner.prepare(options, replace(brief, model=model)) for model in _models(options, told)]
+    arrays = {f"{at} {name}": array for at, plan in enumerate(plans) for name, array in plan.arrays.items()}
+    arrays["plans"] = np.array(json.dumps([vars(replace(plan, arrays={})) for plan in plans]))
+    return replace(_summary(options, told, plans), arrays=arrays)
+
+
+def start(options: Options, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> Controller:
+    told: ShopsAsTold = brief.model
+    if isinstance(options, UserOptions):
+        return _users_own(options, brief, lanes, stream)
+    if _needs_no_demand(options):
+        return implementation(options).start(options, replace(brief, model=told.shops.model), plan, lanes, stream)
+    return _ByKind(options, brief, plan, lanes, stream)
+
+
+def tabulate(options: Options, brief: Brief) -> tuple[Plan, dict[str, Array]]:
+    """The tables one after another, each with the demand and the shortage cost that it is for."""
+    told: ShopsAsTold = brief.model
+    models = told.kinds[:1] if _needs_no_demand(options) and len(told.kinds) == 1 else _models(options, told)
+    plans, tables = zip(
+        *(implementation(options).tabulate(options, replace(brief, model=each)) for each in models), strict=True
+    )
+    if len(models) == 1:
+        return plans[0], tables[0]
+    parts = [
+        pd.DataFrame(
+            {
+                "product": model.codes[0],
+                "mean_demand": model.demand.mean,
+                "demand_variance": model.demand.variances.mean(),
+            }
+            | {"shortage_cost": model.shortage_cost, **table}
+        )
+        for model, table in zip(models, tables, strict=True)
+    ]
+    whole = pd.concat(parts).drop(columns=[] if models[0].codes[0] else "product")
+    return _summary(options, told, list(plans)), {name: column.to_numpy() for name, column in whole.items()}
+
+
+def _needs_no_demand(options: Options) -> bool:
+    is_given = isinstance(options, Rule) and None not in options.model_dump().values()
+    return is_given or isinstance(options, Current | UserOptions)
+
+
+def _ladder(options: Options, told: ShopsAsTold) -> Ladder:
+    return Ladder(told, LEARNERS_RUNGS if isinstance(options, ADP | QLearning) else MOST_RUNGS)
+
+
+def _models(options: Options, told: ShopsAsTold) -> list[ShopModel] | tuple[ShopModel, ...]:
+    return _ladder(options, told).models() if told.season and not _needs_no_demand(options) else told.kinds
+
+
+def _summary(options: Options, told: ShopsAsTold, plans: list[Plan]) -> Plan:
+    if len(plans) == 1:
+        return replace(plans[0], exact=False)
+    whose = "the season's belief in each product's demand" if told.season else "each shop's demand"
+    is_same = len({plan.description for plan in plans}) == 1
+    description = f"{plans[0].description if is_same else f'Order by {options.kind}'}, to suit {whose}"
+    notes = list(dict.fromkeys(note for plan in plans for note in plan.notes))
+    notes = notes if len(notes) < 3 else ["For some rates of demand it is approximate, or aims for a requirement."]
+    return Plan(description, plans[0].origin, notes=notes, converged=all(plan.converged for plan in plans))
+
+
+class _ByKind:
+    """Lanes that share a plan are taken together. They are grouped again whenever the belief or the range changes."""
+
+    def __init__(self, options: Options, brief: Brief, plan: Plan, lanes: Lanes, stream: Stream) -> None:
+        told: ShopsAsTold = brief.model
+        self._options, self._stream, self._size = options, stream, lanes.size
+        self._briefs = [replace(brief, model=model) for model in _models(options, told)]
+        self._plans = [Plan(**fields) for fields in json.loads(plan.arrays["plans"].item())]
+        for key, array in plan.arrays.items():
+            if " " in key:
+                at, name = key.split(" ", 1)
+                self._plans[int(at)].arrays[name] = array
+        self._wanted: Array | None = None
+        if told.season:
+            self._ladder, self._forecast = _ladder(options, told), Forecast(told, len(lanes.replications))
+        else:
+            self._group(np.arange(lanes.size), lanes.spread(told.kind_of))
+
+    def __call__(self, view: ShopView) -> Ints:
+        if isinstance(view, RangedView) and view.wanted is not self._wanted:
+            self._wanted, lanes = view.wanted, np.flatnonzero(view.wanted)
+            self._group(lanes, self._ladder.places(lanes, *self._forecast(view.season)))
+        order = np.zeros(self._size, np.int32)
+        for lanes, controller in self._groups:
+            if len(lanes) == self._size:
+                return controller(view)
+            order[lanes] = controller(ShopView(view.state.take(lanes), view.day))
+        return order
+
+    def _group(self, lanes: Ints, places: Ints) -> None:
+        self._groups = []
+        for place in np.unique(places).tolist():
+            own, brief = lanes[places == place], self._briefs[place]
+            controller = implementation(self._options).start(
+                self._options, brief, self._plans[place], Lanes(own, brief.model.items), self._stream.at(own)
+            )
+            self._groups.append((own, controller))
+
+
+class _Observation(ShopObservation):
+    shop: Array
+    wanted: Array
+    mean_demand: Floats = np.zeros(0)  # in place of the property
+
+
+def _users_own(options: UserOptions, brief: Brief, lanes: Lanes, stream: Stream) -> Controller:
+    told: ShopsAsTold = brief.model
+    decide, shops = user_controller.UserController(options, brief), told.shops
+    forecast = Forecast(told, len(lanes.replications)) if told.season else None
+    names = np.tile(np.repeat(shops.names, shops.products), len(lanes.replications))
+
+    def order(view: Any) -> Any:
+        seen = _Observation(view, shops.model, lanes, stream.uniform)
+        seen.shop, seen.wanted = names.copy(), view.wanted.copy() if forecast else np.ones(lanes.size, bool)
+        seen.mean_demand = forecast(view.season)[0] if forecast else lanes.spread(told.mean_demand, float)
+        return decide.over(lanes, f"day {view.day}", seen)
+
+    return order

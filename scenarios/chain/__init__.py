@@ -1,0 +1,1 @@
+"""A chain: its stages resolved together, and what is shown of them."""

@@ -1,0 +1,1 @@
+"""The other stages on one clock, joined through their ports."""

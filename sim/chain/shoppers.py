@@ -1,0 +1,85 @@
+"""The season's customers, who come to the shops: the season's port for sales, and the shops' port for demand."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from policysim.sim.arrays import Floats, Ints
+from policysim.sim.chain.model import ChainModel, factor_on
+from policysim.sim.clock import Phase
+from policysim.sim.lanes import Lanes
+from policysim.sim.season.shoppers import Shoppers
+from policysim.sim.season.slots import add_at
+from policysim.sim.season.state import EMPTY, SeasonState
+from policysim.sim.shop.state import ShopState
+from policysim.sim.streams import Streams
+
+
+class ChainShoppers(Shoppers):
+    """A product's rate is for all the shops together. Arrays of what is on show are by (replication, shop, slot)."""
+
+    def __init__(self, model: ChainModel, state: SeasonState, lanes: Lanes, streams: Streams) -> None:
+        assert model.season
+        assert model.shops
+        super().__init__(model.season, lanes, streams)
+        self._chain, self._state, self._shops = model, state, model.shops
+        shop_lanes = Lanes(lanes.replications, model.shops.model.items)
+        self._streams = [streams.open(name, shop_lanes) for name in ("demand", "sell-outs")]
+        self._first_lanes = model.shops.grid(np.arange(shop_lanes.size))[:, :, :1]
+        self._demand = np.zeros(shop_lanes.size, np.int32)
+        self._weights = model.shops.model.demands[0].means.round(9)  # a table leaves off its far tail
+        state.time_missed = np.zeros(state.units_sold.shape)
+        self.closed = self._as_closed()
+        self.in_stock = np.ones(0)  # the share of the latest day
+
+    def expected_sales(self, period: int, assortment: Ints, times_shown: Ints) -> Floats:
+        days = range(period * self._model.period_days + 1, (period + 1) * self._model.period_days + 1)
+        return super().expected_sales(period, assortment, times_shown) * np.mean(list(map(self._weight, days)))
+
+    def watch_season(self, phase: Phase, state: SeasonState) -> None:
+        if phase == Phase.SELL:
+            self.closed = self._as_closed()
+        elif phase == Phase.RELEASE:
+            period, shown = state.periods_closed, state.on_show
+            rates = self._swung(period, shown, super().expected_sales(period, shown, state.times_shown))
+            self._rates = rates[:, None] * self._shops.shares[:, None] / self._model.period_days
+            self.lanes = self._first_lanes + np.maximum(shown, 0)[:, None]
+            self._filled = np.broadcast_to((shown != EMPTY)[:, None], self.lanes.shape)
+            self._customers, self._sell_outs = (stream.at(self.lanes) for stream in self._streams)
+            self._sold, self._shelf_time = np.zeros(self.lanes.shape, np.int64), np.zeros(self.lanes.shape)
+            self._demand.fill(0)
+
+    def demand(self, day: int) -> Ints:
+        wanted = self._customers.poisson(day, self._rates * self._weight(day))
+        self._demand[self.lanes[self._filled]] = wanted[self._filled]
+        return self._demand
+
+    def watch_shops(self, phase: Phase, day: int, demand: Ints, state: ShopState) -> None:
+        """Customers come at random times, so the last of s units goes at the s-th of them, whose time is Beta."""
+        if phase != Phase.SELL:
+            return
+        sold = state.sales[self.lanes] * self._filled
+        self.in_stock = in_stock = (state.net_stock[self.lanes] > 0).astype(float)
+        if len(sold_out := np.flatnonzero((in_stock == 0) & (sold > 0))):
+            stream, units = self._sell_outs.at(sold_out), sold.ravel()[sold_out].astype(float)
+            later = demand[self.lanes.ravel()[sold_out]] - units + 1
+            before, after = stream.gamma(2 * day, units), stream.gamma(2 * day + 1, later)
+            in_stock.ravel()[sold_out] = before / (before + after)
+        known = self._chain.known_weights
+        self._sold += sold
+        self._shelf_time += in_stock * known[(day - 1) % len(known)]
+
+    def buy(self, period: int, assortment: Ints, expected: Floats) -> Ints:
+        """What the shops sold. The buyer is also told for how long they could have."""
+        state = self._state
+        state.shelf_time = (self._shelf_time * self._shops.shares[:, None]).sum(axis=1) / self._model.period_days
+        assert isinstance(state.time_missed, np.ndarray)
+        add_at(state.time_missed, assortment, 1 - state.shelf_time)
+        return self._sold.sum(axis=1)
+
+    def _weight(self, day: int) -> float:
+        return float(self._weights[(day - 1) % len(self._weights)]) * factor_on(self._chain.surges, day)
+
+    def _as_closed(self) -> SeasonState:
+        """The shops order after the next release, but learn from the assortment that made the sales."""
+        return replace(self._state, planned=[], times_planned=np.zeros_like(self._state.times_planned))

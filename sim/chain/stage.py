@@ -1,0 +1,194 @@
+"""Build the stages that a chain has, and join their ports."""
+
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+import simpy
+
+from policysim.sim.arrays import Array, Floats, Ints
+from policysim.sim.chain.deliveries import Deliveries
+from policysim.sim.chain.disruptions import StoppedSupply, SurgingCustomers, take_robots_out
+from policysim.sim.chain.metrics import PLACES, metrics_of, subtotal_name, waiting_name
+from policysim.sim.chain.model import ChainModel, Shops
+from policysim.sim.chain.picking import Picking
+from policysim.sim.chain.ranging import Ranging
+from policysim.sim.chain.shoppers import ChainShoppers
+from policysim.sim.chain.stock import Stock
+from policysim.sim.clock import EVENING_HOUR, OPENING_HOUR, At, Phase
+from policysim.sim.decisions import Asker, Decision
+from policysim.sim.ledger import Ledger
+from policysim.sim.metrics import component_name
+from policysim.sim.plant.stage import PlantStage
+from policysim.sim.plant.state import PlantState
+from policysim.sim.season.metrics import MARGIN
+from policysim.sim.season.stage import Season, standalone_season
+from policysim.sim.season.state import SeasonState
+from policysim.sim.shop.ports import Customers, OutsideSupplier
+from policysim.sim.shop.stage import Shop
+from policysim.sim.shop.state import ShopState
+from policysim.sim.streams import Streams
+from policysim.sim.warehouse.stage import Warehouse, arrivals
+
+Process = Generator[simpy.Event, Any, None]
+SHARES_OF_LINES = ("stockouts_per_day", "orders_cut_per_day")
+
+
+class ChainStage:
+    """Watchers hear (what, day, amounts) for the tonnes of "intake" without a plant, and for the units that are "made",
+    "salvaged" and "surplus"; and ("waiting", day, units by place) before each evening's orders.
+    """
+
+    state = None
+
+    def __init__(
+        self,
+        env: simpy.Environment,
+        model: ChainModel,
+        streams: Streams,
+        ledger: Ledger,
+        decisions: Mapping[str, Decision],
+        state: None,
+    ) -> None:
+        self.watchers: list[Callable[[str, int, Any], None]] = []
+        self._env, self._model, self._streams, self._ledger, self._decisions = env, model, streams, ledger, decisions
+        self.plant: PlantStage | None = None
+        self.warehouse: Warehouse | None = None
+        self.season: Season | None = None
+        self.shop: Shop | None = None
+        self.deliveries: Deliveries | None = None
+        self.ranging: Ranging | None = None
+        self.stock = self._build_supply()
+        self._build_warehouse()
+        if model.shops:
+            self._build_shops(model.shops)
+        env.process(self._keep_evenings())
+
+    def _build_supply(self) -> Stock | None:
+        model, lanes = self._model, self._ledger.lanes
+        if model.supply is None:
+            return None
+        gate = StoppedSupply(model.supply, lanes, self._streams, model.stops)
+        stock = Stock(model.terms, self._ledger.account(model.items))
+        if model.plant is None:
+            self._env.process(self._take_intake(gate, stock))
+            return stock
+        ports, account = (gate, self._decisions["staffing"]), self._ledger.account(model.items, holding="yard")
+        self.plant = PlantStage(self._env, model.plant, ports, account, PlantState.opening(model.plant, lanes))
+        self.plant.outlet = stock.make
+        return stock
+
+    def _build_warehouse(self) -> None:
+        model, env = self._model.warehouse, self._env
+        if model is None:
+            return
+        self.warehouse = Warehouse(env, model, self._decisions, self._ledger.account(model.items))
+        env.process(take_robots_out(env, self.warehouse.fleets, model.robots, self._model.outages))
+        for lane, fleet in enumerate(self.warehouse.fleets if model.orders.per_day else ()):
+            receive = partial(self.stock.serve, lane, fleet) if self.stock else fleet.queue.receive
+            env.process(
+                arrivals(fleet, model, model.draws(self._streams, self._ledger.lanes.replication_of(lane)), receive)
+            )
+
+    def _build_shops(self, shops: Shops) -> None:
+        model, env, streams, lanes = self._model, self._env, self._streams, self._ledger.lanes
+        self._till = account = self._ledger.account(shops.model.items)
+        state = ShopState.opening(shops.model, account.lanes)
+        if model.cutoff_hours:
+            picking = Picking(model, self.warehouse.fleets, lanes, streams) if self.warehouse else None
+            self.deliveries = Deliveries(model, (self.stock, picking), self._ledger.account(model.items), streams)
+            env.process(self.deliveries.drive(env, model.cutoff_hours))
+            if len(state.orders) == 1:  # a row for what is overdue
+                state = replace(state, orders=np.zeros((2, account.lanes.size), np.int32))
+        supplier = self.deliveries or OutsideSupplier(shops.model, account.lanes, streams)
+        ordering: Asker = self._decisions["ordering"]
+        customers: Customers = SurgingCustomers(shops.model, account.lanes, streams, model.surges)
+        watchers = []
+        if model.season:
+            opening = SeasonState.opening(model.season, lanes.size)
+            customers = shoppers = ChainShoppers(model, opening, lanes, streams)
+            season_account = self._ledger.account(model.items)
+            self.season = standalone_season(
+                env, model.season, streams, season_account, self._decisions, opening, shoppers
+            )
+            self.season.watchers.append(shoppers.watch_season)
+            ordering = self.ranging = Ranging(model, opening, shoppers, self._decisions["ordering"], account)
+            watchers.append(shoppers.watch_shops)
+        self.shop = Shop(env, shops.model, (supplier, customers, ordering), account, state)
+        self.shop.watchers += watchers
+
+    def _take_intake(self, gate: StoppedSupply, stock: Stock) -> Process:
+        for day in count(1):
+            yield At(self._env, day, OPENING_HOUR, Phase.RECEIVE)
+            _, tonnes = gate.deliveries(day)
+            stock.make(tonnes)
+            self._announce("intake", day, tonnes)
+
+    def _keep_evenings(self) -> Process:
+        stock, shop, deliveries, ranging = self.stock, self.shop, self.deliveries, self.ranging
+        for day in count():
+            yield At(self._env, day, EVENING_HOUR, Phase.SALVAGE)
+            if stock:
+                self._announce("made", day, stock.take_in())
+            if deliveries and shop:
+                deliveries.carry_over(day, shop.state)
+            if ranging and shop:
+                self._announce("salvaged", day, ranging.clear(day, shop))
+                if deliveries and stock:
+                    deliveries.cancel(day, shop, ranging.unshown & ~ranging.wanted)
+            waiting = self.waiting()
+            for place, units in waiting.items():
+                meter = self._ledger.meter(place)
+                meter += units
+            self._announce("waiting", day, waiting)
+
+            yield At(self._env, day, EVENING_HOUR, Phase.ALLOCATE)
+            if deliveries and shop:
+                deliveries.allocate(day, shop.state)
+            if stock:
+                self._announce("surplus", day, stock.close())
+
+    def waiting(self) -> dict[str, Array]:
+        """By place, the units in each replication. The yard counts as the units that it will make."""
+        found: dict[str, Array] = {}
+        if self.plant:
+            found["yard"] = self.plant.state.yard * self._model.terms.units_per_tonne
+        if self.stock:
+            found["stock"] = self.stock.units
+        if links := self.deliveries:
+            links.collect()
+            found |= {"picking": links.picking, "dock": links.dock, "road": links.road.orders.sum(axis=0)}
+        if self.shop:
+            found["shelves"] = np.maximum(self.shop.state.net_stock, 0)
+        return {place: units.reshape(self._ledger.lanes.size, -1).sum(axis=1) for place, units in found.items()}
+
+    def _announce(self, what: str, day: int, amounts: Ints | Floats | dict[str, Array]) -> None:
+        for watcher in self.watchers:
+            watcher(what, day, amounts)
+
+    def post(self) -> None:
+        if self.warehouse:
+            self.warehouse.post()
+
+    def measures(self, days: int) -> Mapping[str, Floats]:
+        model, found = self._model, dict[str, Floats]()
+        for part in (self.plant, self.stock, self.warehouse, self.deliveries, self.season, self.shop):
+            found |= part.measures(days) if part else {}
+        found |= {name: found[name] / model.lines for name in SHARES_OF_LINES if self.shop}
+        if model.season and model.shops:
+            margins = np.tile(model.season.catalogue.margin, len(model.shops.names))
+            found[MARGIN.name] = found["served_per_day"] * margins * model.season.period_days
+            found["salvaged_units_per_day"] = self._till.total("salvaged") / days
+        tables = model.tables
+        found |= {
+            waiting_name(at): self._ledger.total(at) / days for at, (_, table) in PLACES.items() if table in tables
+        }
+        costs = {component_name(name): cost / days for name, cost in self._ledger.costs().items()}
+        metrics = metrics_of(tables)
+        for metric in metrics:
+            if metric.role == "component":
+                found[subtotal_name(metric.stage)] = found.get(subtotal_name(metric.stage), 0) + costs[metric.name]
+        return {each.name: found[each.name].sum(axis=1, keepdims=True) for each in metrics if each.name in found}
