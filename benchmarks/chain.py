@@ -30,6 +30,14 @@ LARGE = {
     "warehouse.robots": 12,
     "warehouse.working_hours": [18, 23],
 }
+RETAIL = {
+    "season": EXAMPLE["season"],
+    "shop": EXAMPLE["shop"],
+    "chain": {key: EXAMPLE["chain"][key] for key in ("shops", "salvage_cost")},
+    "policies": {
+        name: {key: own[key] for key in ("assortment", "ordering")} for name, own in EXAMPLE["policies"].items()
+    },
+}
 DAYS = 91
 
 
@@ -52,22 +60,19 @@ def stages_alone(settings, policy, chain):
             tables | {"run": run, "policies": {policy: {key: controllers[key] for key in decisions}}}, policy
         )
 
-    # As many picks, which all come in the hour after 18:00.
-    picks = float(measured["orders_received_per_day"][0])
-    orders = {"kind": "poisson", "per_hour": picks, "hourly_profile": [int(hour == 18) for hour in range(24)]}
     demand = {"kind": "poisson", "mean": float(measured["demand_per_day"][0]) / model.lines}
     shop = alone({"shop": settings["shop"] | {"shortage_cost": 14, "demand": demand}}, "ordering")
     shop = replace(shop, models={"shop": replace(shop.models["shop"], items=np.arange(model.lines))})
-    return [
-        alone({key: settings[key] for key in ("supply", "plant")}, "staffing"),
-        alone({"warehouse": settings["warehouse"] | {"orders": orders}}, "routing", "dispatch"),
-        replace(alone({"season": settings["season"]}, "assortment"), referees={}),
-        shop,
-    ]
+    stages = [replace(alone({"season": settings["season"]}, "assortment"), referees={}), shop]
+    if model.warehouse:  # as many picks, which all come in the hour after 18:00
+        picks = float(measured["orders_received_per_day"][0])
+        orders = {"kind": "poisson", "per_hour": picks, "hourly_profile": [int(hour == 18) for hour in range(24)]}
+        stages.append(alone({"warehouse": settings["warehouse"] | {"orders": orders}}, "routing", "dispatch"))
+        stages.append(alone({key: settings[key] for key in ("supply", "plant")}, "staffing"))
+    return stages
 
 
-def compare(title, changes, replications):
-    settings = policysim.Scenario(EXAMPLE, changes=changes).settings
+def compare(title, settings, replications):
     for policy in settings["policies"]:
         chain = prepared(settings, policy)
         stages = stages_alone(settings, policy, chain)
@@ -81,8 +86,9 @@ def compare(title, changes, replications):
 
 if __name__ == "__main__":
     heading("The chain against its stages alone, on one core")
-    compare("3 shops, 40 products, 32 seasons", {}, 32)
-    compare("20 shops, 200 products, 2 seasons", LARGE, 2)
+    compare("3 shops, 40 products, 32 seasons", EXAMPLE, 32)
+    compare("20 shops, 200 products, 2 seasons", policysim.Scenario(EXAMPLE, changes=LARGE).settings, 2)
+    compare("The season and the shops without the rest, 2,000 seasons", RETAIL, 2000)
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "policysim", "run", "chain", "--workers", "2"]
         seconds = timed(lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True))

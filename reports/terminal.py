@@ -75,7 +75,7 @@ def solution(facts: dict[str, Any]) -> str:
 
 def aligned(table: pd.DataFrame) -> Iterator[str]:
     """A long table as plain lines; rich would take minutes over it."""
-    cells = table.astype(str)
+    cells = table.astype(str).mask(table.isna(), "")
     widths = [max(len(name), cells[name].str.len().max()) for name in cells]
     sides = [">" if pd.api.types.is_numeric_dtype(table[name]) else "<" for name in table]
     line = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))

@@ -38,8 +38,9 @@ class Event(NamedTuple):
     event: str
     place: str = ""
     product: str = ""
-    amount: float | None = None  # tonnes at the gate and in the plant, and units elsewhere
+    units: int | None = None
     detail: str = ""
+    tonnes: float | None = None
 
 
 def trace(contender: Contender, replication: int, days: int) -> pd.DataFrame:
@@ -77,7 +78,8 @@ def trace(contender: Contender, replication: int, days: int) -> pd.DataFrame:
     table.insert(2, "time", (hours * HOUR).map(time_of_day))
     if model.shops and model.shops.model.calendar.start:
         table.insert(1, "date", model.shops.model.calendar.dates(day.to_numpy()).astype(str))
-    return table.round(6)
+    table.insert(len(table.columns) - 2, "tonnes", table.pop("tonnes").astype(float).round(6))
+    return table.astype({"units": "Int64"})
 
 
 class Record:
@@ -100,14 +102,14 @@ class Record:
     def _note_link(self, what: str, day: int, amounts: Any) -> None:
         evening, shops = time_of(day, EVENING_HOUR), self._model.shops
         if what == "intake":
-            self.events.append(Event(time_of(day, OPENING_HOUR), "supply", what, amount=amounts.item()))
+            self.events.append(Event(time_of(day, OPENING_HOUR), "supply", what, tonnes=amounts.item()))
         elif what in ("made", "surplus") and amounts.item() and self._chain.stock:
             left = f"{self._chain.stock.units.item():,} in stock"
-            self.events.append(Event(evening, "warehouse", what, amount=amounts.item(), detail=left))
+            self.events.append(Event(evening, "warehouse", what, units=amounts.item(), detail=left))
         elif what in ("missed", "shipped", "left") and shops:
             leaves = evening + (self._model.cutoff_hours or 0)
             for name, units in zip(shops.names, shops.grid(amounts)[0].sum(axis=1).tolist(), strict=True):
-                self.events += [Event(leaves, "truck", what, name, amount=units)] * bool(units)
+                self.events += [Event(leaves, "truck", what, name, units=units)] * bool(units)
         elif what in ("salvaged", "rationed", "released") and shops:
             stage = "shop" if what == "salvaged" else "warehouse"
             for item in np.flatnonzero(amounts).tolist():
@@ -144,7 +146,7 @@ def _seconds(hours: float) -> float:
 
 def _of_the_plant(day: int, hour: float, event: str, shifts: int, tonnes: float, yard: float, detail: str) -> Event:
     facts = [counted(shifts, "shift")] * (event in ("book", "process")) + [f"{number(yard)} t in the yard", detail]
-    return Event(time_of(day, hour), "plant", event, amount=tonnes, detail="; ".join(filter(None, facts)))
+    return Event(time_of(day, hour), "plant", event, tonnes=tonnes, detail="; ".join(filter(None, facts)))
 
 
 def _of_a_robot(seconds: float, robot: str, event: str, place: str, orders: str, detail: str) -> Event:

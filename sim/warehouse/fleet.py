@@ -102,7 +102,8 @@ class Fleet:
 
     def close_books(self) -> dict[str, float]:
         on_trips = [robot.trip_since for robot in self._robots if robot.trip_since is not None]
-        return self.books.close(self.now, self.queue.unstarted.values(), on_trips, len(self.queue.waiting))
+        unstarted = self.queue.unstarted.values()  # which include any that wait for stock
+        return self.books.close(self.now, unstarted, on_trips, max(len(self.queue.waiting), len(unstarted)))
 
     def _keep_hours(self) -> Process:
         while True:

@@ -19,9 +19,9 @@ class OrderQueue:
         """One that is not in stock is open, and can become late, but waits to be released."""
         books = self._books
         books.received += 1
-        books.open[order.number] = self.unstarted[order.number] = order
-        if not self.waiting:
+        if not (self.waiting or self.unstarted):
             books.last_clear, books.first_order = order.arrived, min(books.first_order, order.arrived)
+        books.open[order.number] = self.unstarted[order.number] = order
         if is_in_stock:
             self.release(order)
 

@@ -8,6 +8,8 @@ import policysim
 from policysim.scenarios.plant.fitting.keys import SupplyFit
 from policysim.scenarios.schema import Requirement, RunSettings
 from policysim.scenarios.stages import STAGES
+from policysim.sim.chain import parameters as chain
+from policysim.sim.chain.metrics import STAGE_OF, metrics_of
 from policysim.sim.metrics import COST, COST_TAIL
 from policysim.sim.plant.parameters import Plant, Supply
 from policysim.sim.season import parameters as season
@@ -59,9 +61,11 @@ def test_the_manual_names_every_key_controller_and_metric():
             *WAREHOUSE_TABLES,
             *SEASON_TABLES,
             *PLANT_TABLES,
+            *(chain.Chain, chain.SupplyStop, chain.RobotsOut, chain.DemandSurge),
         )
         for key in table.model_fields
     }
+    names |= {metric.name for metric in metrics_of(frozenset(STAGE_OF))}
     for stage in STAGES.values():
         names |= {metric.name for metric in (COST, *COST_TAIL, *stage.metrics)}
         for decision in stage.decisions.values():
@@ -84,6 +88,7 @@ def test_the_manual_names_every_key_controller_and_metric():
         "staffing.md",
         "supply.md",
         "rollout.md",
+        "chain.md",
     ],
 )
 def test_the_manuals_examples_run(page, here):

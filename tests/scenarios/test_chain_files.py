@@ -41,7 +41,7 @@ def test_the_trace_is_in_time_order_and_adds_up_to_the_results():
     clock = (events.day.map("{:03}".format) + events.time).tolist()
     assert clock == sorted(clock)
     assert set(events.stage) == {"supply", "plant", "warehouse", "truck", "shop", "season"}
-    totals = events.groupby(["stage", "event"]).amount.sum() / 28
+    totals = events.groupby(["stage", "event"])[["tonnes", "units"]].sum().sum(axis=1) / 28
     for key, metric in {
         ("plant", "truck"): "intake_tonnes_per_day",
         ("warehouse", "made"): "made_units_per_day",

@@ -328,7 +328,7 @@ def test_shops_order_only_the_range_and_salvage_what_is_dropped():
         if event.event in ("order", "sale", "lost", "salvaged"):
             assert (event.product in shown) != (event.event == "salvaged")
     row = chains.run(WHOLE).replications.iloc[1]
-    assert 2 * events[events.event == "salvaged"].amount.sum() == pytest.approx(row.salvage_cost_per_day * DAYS)
+    assert 2 * events[events.event == "salvaged"].units.sum() == pytest.approx(row.salvage_cost_per_day * DAYS)
     assert row.salvage_cost_per_day > 0
 
 
@@ -354,6 +354,7 @@ def test_a_warehouses_own_orders_wait_for_the_supply():
     assert chains.means(ample)["today", "late_share"] == 0
     assert chains.means(ample)["today", "throughput_per_day"] == pytest.approx(24, abs=2)
     assert chains.means(scarce)["today", "late_share"] > 0.5
+    assert "never settles" in scarce.recommendation["base"]["sentence"]
     assert chains.means(scarce)["today", "throughput_per_day"] <= (20 * 7 + 20 * 15) / 14 / 2 + 1
 
 
