@@ -12,9 +12,9 @@ import numpy as np
 
 import policysim
 from policysim.scenarios import examples
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.cases import resolve
-from policysim.scenarios.study.runner import prepare
-from policysim.scenarios.study.workers import Workers
+from policysim.scenarios.study.runner import prepared
 
 EXAMPLE = tomllib.loads(examples.path("chain").read_text(encoding="utf-8"))
 LARGE = {
@@ -41,13 +41,13 @@ RETAIL = {
 DAYS = 91
 
 
-def prepared(settings, policy):
+def contender(settings, policy):
     (case,) = resolve(policysim.Scenario(settings | {"baseline": policy})).cases
-    return prepare([(case, policy, case.policies[policy])], Workers())[0]
+    return prepared(case, {policy: case.policies[policy]}, Workers())[0]
 
 
-def simulate(contender, replications):
-    return [block() for block in contender.blocks(replications)]
+def simulate(ready, replications):
+    return [block.measured() for block in ready.blocks(replications)]
 
 
 def stages_alone(settings, policy, chain):
@@ -56,7 +56,7 @@ def stages_alone(settings, policy, chain):
     controllers, run = settings["policies"][policy], {"days": DAYS, "warmup_days": 0}
 
     def alone(tables, *decisions):
-        return prepared(
+        return contender(
             tables | {"run": run, "policies": {policy: {key: controllers[key] for key in decisions}}}, policy
         )
 
@@ -74,7 +74,7 @@ def stages_alone(settings, policy, chain):
 
 def compare(title, settings, replications):
     for policy in settings["policies"]:
-        chain = prepared(settings, policy)
+        chain = contender(settings, policy)
         stages = stages_alone(settings, policy, chain)
         (apart, together), _ = race(
             lambda stages=stages: [simulate(stage, replications) for stage in stages],

@@ -14,9 +14,9 @@ from hmmlearn import hmm
 from engine import RULES, SHOP
 from policysim import Scenario, markov
 from policysim.scenarios import examples
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.cases import resolve
-from policysim.scenarios.study.runner import prepare
-from policysim.scenarios.study.workers import Workers
+from policysim.scenarios.study.runner import prepared
 
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 
@@ -99,7 +99,7 @@ def against_the_shop(label, changes):
 def simulation(scenario, policy):
     """Without solving or tuning."""
     (case,) = resolve(scenario).cases
-    (contender,) = prepare([(case, policy, case.policies[policy])], Workers(1))
+    (contender,) = prepared(case, {policy: case.policies[policy]}, Workers(1))
     return lambda: [block() for block in contender.blocks(RUN["replications"])]
 
 

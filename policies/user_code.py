@@ -11,10 +11,10 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
 from pathlib import Path, PurePath
 from typing import Any
 
+from policysim.policies.installed import imported
 from policysim.policies.options import UserOptions
 from policysim.sim.schema import BadKey, suggestion
 
@@ -44,7 +44,7 @@ class UserCode:
         try:
             with self.importable():
                 if options.is_installed:
-                    module = import_module(options.file)
+                    module = imported(options.file, path.read_text(encoding="ascii"))
                 else:
                     exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
         except (Exception, SystemExit) as error:

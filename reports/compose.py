@@ -4,7 +4,7 @@ from dataclasses import replace
 from importlib import import_module
 
 from policysim.reports.document import Block, Document, Facts, Section, Text
-from policysim.reports.sections import backtest, by_product, costs, decision, method, sweep, training
+from policysim.reports.sections import backtest, by_product, costs, decision, method, robustness_charts, sweep, training
 from policysim.reports.view import CaseView, Views
 from policysim.scenarios.study.findings import Findings
 
@@ -15,16 +15,17 @@ MAX_BESIDE_CHARTS = 5  # policies; any more fill page one by themselves
 def compose(findings: Findings) -> Document:
     views = Views(findings)
     first = views.cases[0]
-    if len(views.cases) == 1:
+    if not findings.is_sweep:
         subtitle, sections = decision.subtitle(first), _in_full(first, "")
     else:
         subtitle, sections = sweep.subtitle(views), [Section("", sweep.overview(views, with_charts=True))]
+        sections += [*robustness_charts.sections(views), Section("Case by case", sweep.cases(views))]
         briefly = []
-        for number, view in enumerate(views.cases, 1):
-            title = f"Case {number}: {view.label}"
+        for place, view in enumerate(views.cases):
+            title = f"Case {view.record['number']}: {view.label}"
             if len(view.table("cost_distribution")):
                 sections += _in_full(view, title)
-            elif number <= MAX_CASE_TABLES:
+            elif place < MAX_CASE_TABLES:
                 briefly.append(_in_brief(view, title))
         sections += briefly
     return Document(findings.record["name"], subtitle, [*sections, method.reproduction(views)])

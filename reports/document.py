@@ -50,6 +50,7 @@ class Table:
     rows: list[list[str]]
     alignment: str  # a letter per column: l for text, r for figures
     marked: int | None = None  # the row to draw the eye to
+    links: list[str] | None = None  # for the first cell of each row, relative to the page
     kind: str = "table"
 
 

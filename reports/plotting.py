@@ -66,7 +66,7 @@ def label_axes(axes: Axes, x: str | None, y: str | None, whole: str = "") -> Non
         if text is not None:
             axis.set_label_text(text)
             axis.set_major_locator(MaxNLocator(5, integer=letter in whole, steps=[1, 2, 5, 10], min_n_ticks=1))
-            axis.set_major_formatter(FuncFormatter(_tick))
+            axis.set_major_formatter(FuncFormatter(tick))
 
 
 def scale_of(metric: Metric) -> int:
@@ -78,7 +78,7 @@ def axis_label(metric: Metric, view: CaseView) -> str:
     return f"{metric.label} ({unit})"
 
 
-def _tick(value: float, _position: int | None) -> str:
+def tick(value: float, _position: int | None = None) -> str:
     """Short enough that five fit side by side."""
     scale, suffix = (1e6, "M") if abs(value) >= 1e6 else (1e3, "k") if abs(value) >= 1e4 else (1, "")
     return f"{round(value / scale, 10):z,.10g}{suffix}"
@@ -90,10 +90,10 @@ def name_rows(axes: Axes, names: list[str]) -> None:
     axes.grid(axis="y", visible=False)
 
 
-def legend(figure: Figure, handles: dict[str, Any]) -> None:
+def legend(figure: Figure, handles: dict[str, Any], **options: Any) -> None:
     labels = list(map(short, handles))
     columns = max(1, min(len(labels), 50 // (max(map(len, labels)) + 5)))
-    figure.legend(list(handles.values()), labels, loc="outside upper center", ncols=columns)
+    figure.legend(list(handles.values()), labels, loc="outside upper center", ncols=columns, **options)
 
 
 def short(name: str, most: int = 20) -> str:

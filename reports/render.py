@@ -1,9 +1,9 @@
 """The document as HTML and as PDF."""
 
 import json
+import threading
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -12,10 +12,10 @@ import typst
 
 from policysim.reports.document import Document, Replay
 from policysim.reports.fonts import FOLDER, covers
-from policysim.scenarios.study.export import write_atomically
-from policysim.scenarios.study.folder import vouch_for
+from policysim.scenarios.study.folder import write_result
 from policysim.sim.errors import InputError
 
+_DRAWING = threading.Lock()  # Matplotlib's style is global
 TEMPLATES = Path(__file__).parent / "templates"
 
 
@@ -49,8 +49,7 @@ def write_reports(composed: Callable[[], Document], paths: Sequence[Path]) -> No
     for path in paths:
         if path.suffix.lower() not in FORMATS:
             raise InputError(f"{path}: a report's name must end in .html or .pdf.")
-    document = composed()
+    with _DRAWING:
+        document = composed()
     for path in paths:
-        content = FORMATS[path.suffix.lower()](document)
-        vouch_for(path.parent, content)
-        write_atomically(path, partial(Path.write_bytes, data=content))
+        write_result(path, FORMATS[path.suffix.lower()](document))

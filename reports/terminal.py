@@ -12,20 +12,22 @@ from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
 from policysim.reports.document import Block, Facts, Points, Table, Text, Verdict
-from policysim.reports.sections import backtest, by_product, decision, sweep
+from policysim.reports.sections import backtest, batch, by_product, decision, robustness, sweep
 from policysim.reports.view import Views
 from policysim.scenarios.proposals import Proposal
+from policysim.scenarios.study.batch import Entry
 from policysim.scenarios.study.cases import Study
 from policysim.scenarios.study.findings import Findings
 from policysim.scenarios.study.wording import counted, money_range, percent
 
+TERMINAL_ROWS = 20
 COLOURS = {"switch": "green", "keep": "blue", "none": "red"}
 
 
 def summary(findings: Findings) -> RenderableType:
     views = Views(findings)
     view = views.cases[0]
-    if len(views.cases) == 1:
+    if not findings.is_sweep:
         subtitle = decision.subtitle(view)
         blocks: list[Block] = [
             decision.verdict(view),
@@ -34,12 +36,20 @@ def summary(findings: Findings) -> RenderableType:
             *by_product.in_brief(view),
             *decision.contrasts(view),
         ]
-        blocks += [Text(view.cost_note, "note")] if view.cost_note else []
+        notes = " ".join(filter(None, [decision.best_text(view), view.cost_note]))
+        blocks += [Text(notes, "note")] if notes else []
         blocks += [Facts(decision.descriptions(view)), *decision.cautions(view)]
     else:
-        subtitle, blocks = sweep.subtitle(views), sweep.overview(views)
+        subtitle, blocks = (
+            sweep.subtitle(views),
+            sweep.overview(views) + robustness.tables(views) + sweep.cases(views, TERMINAL_ROWS),
+        )
     heading = [RichText(findings.record["name"], "bold"), RichText(subtitle, "dim")]
     return Group(*heading, *(part for block in blocks for part in ("", *_shown(block))))
+
+
+def index(entries: list[Entry]) -> RenderableType:
+    return Group(*(part for block in batch.blocks(entries) for part in (*_shown(block), "")))
 
 
 def preview(study: Study) -> RenderableType:
@@ -47,10 +57,11 @@ def preview(study: Study) -> RenderableType:
     first, count = study.cases[0], len(study.cases)
     case, stages = first.case, first.stages.values()
     days, warmup = counted(first.days, "day"), counted(first.warmup_days, "day")
+    runs = f"Enough for a precision of {case.run.precision:g}," if case.run.precision else f"{case.run.replications:,}"
     pairs = [
         *([("Cases", f"{count:,}; the first is {case.label}")] if count > 1 else []),
         ("Policies", ", ".join(name + " (baseline)" * (name == case.baseline) for name in case.policies)),
-        ("Runs", f"{case.run.replications:,} of {days}" + f", after {warmup} of warm-up" * (case.span == "year")),
+        ("Runs", f"{runs} of {days}" + f", after {warmup} of warm-up" * (case.span == "year")),
         *(pair for stage in stages for pair in stage.assumptions.items()),
         *(("Note", note) for stage in stages for note in stage.data_notes + stage.caveats),
     ]

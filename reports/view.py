@@ -10,24 +10,30 @@ from policysim.scenarios.study import wording
 from policysim.scenarios.study.findings import Findings
 from policysim.sim.metrics import COST, Metric
 
+NOTHING = pd.DataFrame()
 LOOSE_BOUND = 0.5
 MAX_DRAWN = 6  # policies in one chart; more cannot be told apart
 
 
 class Views:
-    """Splits each table by case once, so that a long sweep is not searched again for every case."""
+    """Finds each case's rows once, so that a long sweep is not searched again for every case."""
 
     def __init__(self, findings: Findings) -> None:
         self.findings, self.record = findings, findings.record
         self.metrics = {fields["name"]: Metric(**fields) for fields in findings.record["metrics"]}
-        self._by_case: dict[str, dict[str, pd.DataFrame]] = {}
+        self._rows: dict[str, dict[str, Any]] = {}
         self.cases = [CaseView(self, label) for label in findings.record["cases"]]
 
+    def whole(self, name: str) -> pd.DataFrame:
+        """Empty if there is none."""
+        found = self.findings
+        return found.tables[name] if name in found.tables else found.evidence.get(name, NOTHING)
+
     def table(self, name: str, case: str) -> pd.DataFrame:
-        if name not in self._by_case:
-            whole = self.findings.tables[name] if name in self.findings.tables else self.findings.evidence.get(name)
-            self._by_case[name] = {} if whole is None else dict(list(whole.groupby("case", sort=False)))
-        return self._by_case[name].get(case, pd.DataFrame())
+        whole = self.whole(name)
+        if name not in self._rows:
+            self._rows[name] = whole.groupby("case", sort=False).indices if len(whole) else {}
+        return whole.take(self._rows[name][case]) if case in self._rows[name] else NOTHING
 
 
 class CaseView:

@@ -8,7 +8,7 @@ from typing import Any
 
 from policysim.scenarios.scenario import Scenario
 from policysim.scenarios.study.export import free_name, write_new
-from policysim.scenarios.sweep import as_toml
+from policysim.scenarios.sweeps.keys import as_toml
 from policysim.sim.errors import InputError
 
 FITTED, GIVEN, ASSUMED = "fitted", "as you gave it", "ASSUMED: put in your own"

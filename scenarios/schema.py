@@ -1,6 +1,6 @@
 """One case of a scenario, validated but not yet resolved to numbers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -21,11 +21,21 @@ class RunSettings(Table):
     days: Annotated[Whole, Field(ge=1, le=MAX_DAYS)] | None = None
     warmup_days: Annotated[Whole, Field(ge=0, le=MAX_DAYS)] | None = None
     replications: Annotated[Whole, Field(ge=1, le=MAX_REPLICATIONS)] = 1000
+    precision: Annotated[float, Field(ge=1e-6, lt=1)] | None = None
+    max_replications: Annotated[Whole, Field(ge=2, le=MAX_REPLICATIONS)] | None = None
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
     indifference: Annotated[float, Field(ge=0, lt=1)] = 0.005
     days_per_year: Annotated[float, Field(gt=0, le=366)] = 365.0
     currency: str = ""
+
+    @model_validator(mode="after")
+    def _counts_in_one_way(self) -> Self:
+        if self.precision and "replications" in self.model_fields_set:
+            raise BadKey("precision", "this takes the place of `replications`. Keep one; a limit is max_replications.")
+        if self.max_replications and not self.precision:
+            raise BadKey("max_replications", "this is a limit on what `precision` may ask for. Use `replications`.")
+        return self
 
 
 class Requirement(Table):
@@ -71,6 +81,8 @@ class Case:
     policies: dict[str, dict[str, Options]]  # by policy, then by decision
     baseline: str
     require: dict[str, Requirement]
+    values: dict[str, Any] = field(default_factory=dict)  # of the swept keys
+    told: "Case | None" = None  # what its policies are prepared for, if not for this case itself
 
     @property
     def metrics(self) -> dict[str, Metric]:
@@ -95,7 +107,7 @@ class Case:
 
 
 def case_from(settings: dict[str, Any], label: str) -> Case:
-    known = [*Outline.model_fields, *TABLES, "sweep"]
+    known = [*Outline.model_fields, *TABLES, "sweep", "extends", "drop"]
     for key in settings:
         if key not in known:
             mend = "Move it under [run]." if key in RunSettings.model_fields else suggestion(key, known)

@@ -38,8 +38,9 @@ class StageSchema:
     parameters: type[Table]
     decisions: Mapping[str, DecisionSchema]
     metrics: tuple[Metric, ...]
-    package: str  # with the modules `resolve`, `caveats`, `evidence`, `bounds` and `trace`
+    package: str  # with the modules `resolve`, `caveats`, `evidence` and `trace`
     conclusions: Mapping[str, str] = field(default_factory=dict)  # by swept key, the module that draws one
+    has_bounds: bool = False  # and so a module `bounds`
     span: str = "year"  # what savings are added up over: a year of steady running, or a run that is whole in itself
     tables: Mapping[str, type[Table]] = field(default_factory=dict)  # if it has several, as fields of `parameters`
 
@@ -54,6 +55,7 @@ STAGES = {
         {"ordering": DecisionSchema(ordering.KINDS, ordering.UserOrdering)},
         shop_metrics.METRICS,
         "policysim.scenarios.shop",
+        has_bounds=True,
     ),
     "warehouse": StageSchema(
         WarehouseParameters,
@@ -77,6 +79,7 @@ STAGES = {
         {"staffing": DecisionSchema(staffing.KINDS, staffing.UserStaffing)},
         plant_metrics.METRICS,
         "policysim.scenarios.plant",
+        has_bounds=True,
         tables={"supply": Supply, "plant": Plant},
     ),
     "chain": StageSchema(ChainParameters, {}, (), "policysim.scenarios.chain", tables={"chain": Chain}),

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from policysim.scenarios.stages import TABLES
-from policysim.scenarios.sweep import as_toml
+from policysim.scenarios.sweeps.keys import as_toml
 from policysim.sim.errors import InputError
 from policysim.sim.schema import BadKey, Table, UnknownKey, suggestion
 

@@ -1,13 +1,21 @@
 """The errors that users are meant to read."""
 
+from typing import Any
+
 
 class InputError(ValueError):
     """The scenario, a file or an argument is wrong. The message names the place and the mend."""
 
 
 class RunError(RuntimeError):
-    """Something failed while the study was running."""
+    """Something failed while the study was running. If that cost only some cases, `results` has the others."""
+
+    results: Any = None
 
 
 class DecisionError(RunError):
     """A controller raised, or gave an action that cannot be carried out. The caller adds the policy's name."""
+
+
+class RunStopped(RunError):
+    """Nothing more can be computed, whichever case asks."""

@@ -32,34 +32,40 @@ class Purpose(IntEnum):
     VALIDATION = 3
     SELECTION = 4
     BACKTEST = 5
+    WARMUP = 6
+    PILOT = 7
 
 
 @dataclass(frozen=True)
 class Streams:
     seed: int
     purpose: Purpose = Purpose.EVALUATION
+    lead_in: int = 0  # days that were put before day 0, and take the draws of negative days
 
     def open(self, name: str, lanes: Lanes) -> "Stream":
         address = np.array([self.seed, self.purpose, id_of(name)], np.uint64)
-        return Stream(_lane_keys(address, lanes.replications.astype(np.uint64), lanes.items.astype(np.uint64)))
+        return Stream(
+            _lane_keys(address, lanes.replications.astype(np.uint64), lanes.items.astype(np.uint64)), self.lead_in
+        )
 
 
 @dataclass(frozen=True)
 class Stream:
     keys: Array
+    lead_in: int = 0
 
     def uniform(self, time: int, draw: int = 0) -> Floats:
         """One number in [0, 1) per lane."""
-        return _uniform(self.keys, time, draw, 1)[0]
+        return _uniform(self.keys, time - self.lead_in, draw, 1)[0]
 
     def uniforms(self, time: int, count: int) -> Floats:
         """Draws 0 to count - 1, shaped (draw, lane)."""
-        return _uniform(self.keys, time, 0, count)
+        return _uniform(self.keys, time - self.lead_in, 0, count)
 
     def gamma(self, time: int, shapes: Floats) -> Floats:
         """A Gamma draw of rate 1 per lane, shaped like `shapes`."""
         flat = shapes.reshape(-1)
-        draws = _gammas(self.keys, time, flat, LAYER_WIDTHS)
+        draws = _gammas(self.keys, time - self.lead_in, flat, LAYER_WIDTHS)
         if flat.min() < 1:
             scales = self.uniform(time, SCALING_DRAW)  # to the power of 1 / shape, by NumPy's vectorised functions
             _divide_below_one(np.log(scales, out=scales), flat)
@@ -67,15 +73,15 @@ class Stream:
         return draws.reshape(shapes.shape)
 
     def poisson(self, time: int, means: Floats) -> Ints:
-        return _poissons(self.keys, time, means.reshape(-1)).reshape(means.shape)
+        return _poissons(self.keys, time - self.lead_in, means.reshape(-1)).reshape(means.shape)
 
     def by_item(self, items: Ints) -> "Stream":
         """A stream for each of these items within each lane, shaped (lane, item) and flattened."""
-        return Stream(_item_keys(self.keys, items.astype(np.uint64)))
+        return Stream(_item_keys(self.keys, items.astype(np.uint64)), self.lead_in)
 
     def at(self, lanes: Ints) -> "Stream":
         """Only these lanes, which draw what they would in the whole."""
-        return Stream(self.keys.take(lanes.reshape(-1)))
+        return Stream(self.keys.take(lanes.reshape(-1)), self.lead_in)
 
 
 class TableSampler:
@@ -94,6 +100,7 @@ class TableSampler:
 
     def draw(self, stream: Stream, time: int, tables: Ints, offset: int, out: Ints) -> None:
         """Fill `out` with a draw per lane from table number `tables[lane] + offset`."""
+        time -= stream.lead_in
         _draw_from_tables(stream.keys, time, tables, offset, self._bits, self._guide, self._steps, self._starts, out)
 
     def walk(self, stream: Stream, first: int, steps: int) -> Ints:

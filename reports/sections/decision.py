@@ -4,17 +4,29 @@ import math
 
 from policysim.reports.document import Block, Points, Table, Text, Tile, Tiles, Verdict
 from policysim.reports.view import CaseView
-from policysim.scenarios.study.wording import counted, measure, money, money_decimals, money_range, number, percent
+from policysim.scenarios.study.wording import (
+    counted,
+    joined,
+    measure,
+    money,
+    money_decimals,
+    money_range,
+    number,
+    percent,
+    stated,
+)
 from policysim.sim.metrics import COST
 
 USEFUL_BOUND = "The distances are from that lower bound, so the true ones are smaller."
 LOOSE_BOUND = "That is too far below every policy to judge them by."
+MOST_NAMED = 8
 CAUTIONS = {"caveats": "Read with care", "data_notes": "What was done to the data"}
 
 
 def subtitle(view: CaseView) -> str:
     noun = "run" if view.span["name"] == "year" else view.span["name"]
     runs = f"{counted(view.run['replications'], f'simulated {noun}')} of {counted(view.run['days'], 'day')}"
+    runs += f", for a precision of {stated(100 * precision)}%" if (precision := view.run.get("precision")) else ""
     return runs + (", with every policy facing the same draws" if len(view.policies) > 1 else "")
 
 
@@ -98,7 +110,16 @@ def small_print(view: CaseView) -> Text:
         scope = (
             "Intervals cover chance in the simulation and the error of the demand's fit. They take the costs as true."
         )
-    return Text(f"{view.cost_note or _optimum_text(view)} {scope}", "note")
+    return Text(" ".join(filter(None, [best_text(view), view.cost_note or _optimum_text(view), scope])), "note")
+
+
+def best_text(view: CaseView) -> str:
+    best = [f'"{name}"' for name in view.recommendation.get("could_be_best", [])]
+    if not best or view.run["replications"] < 2 or len(view.policies) < 2:
+        return ""
+    among = " that meets the requirements" * bool(view.failing and view.chosen)
+    best[MOST_NAMED:] = [f"{len(best) - MOST_NAMED:,} more"] * (len(best) > MOST_NAMED)
+    return f"With {view.level} confidence, the cheapest policy{among} is {'one of ' * (len(best) > 1)}{joined(best)}."
 
 
 def _optimum_text(view: CaseView) -> str:

@@ -4,18 +4,39 @@ import shlex
 
 from policysim.reports.document import Block, Facts, Section, Text
 from policysim.reports.view import CaseView, Views
-from policysim.scenarios.study.wording import counted, stated
-from policysim.scenarios.sweep import as_toml
+from policysim.scenarios.study.wording import counted, naming, stated
+from policysim.scenarios.sweeps.keys import as_toml
 
 
 def assumptions(view: CaseView) -> Section:
     run = view.run
     steady = [
         ("Each run", f"{counted(run['days'], 'measured day')}, after {counted(run['warmup_days'], 'day')} of warm-up"),
+        *_warmup(view),
         ("A year", f"{stated(run['days_per_year'])} days"),
     ]
     return Section(
         "Assumptions", [Facts([*view.record["assumptions"].items(), *steady * (view.span["name"] == "year")])]
+    )
+
+
+def _warmup(view: CaseView) -> list[tuple[str, str]]:
+    checks = {name: policy.get("warmup", {}) for name, policy in view.policies.items()}
+    found: dict[str, list[str]] = {}
+    for name, check in checks.items():
+        if check.get("is_enough") is None:
+            text = "Not checked for {}"
+        elif not check["is_enough"]:
+            text = "Too short for {}"
+        elif check["days"] > view.run["warmup_days"]:
+            text = f"Lengthened to {counted(check['days'], 'day')} for {{}}"
+        else:
+            text = "A longer one makes no difference for {}"
+        found[name] = [text]
+    return (
+        [("Warm-up", ". ".join(naming(found)))]
+        if any(each.get("is_enough") is not None for each in checks.values())
+        else []
     )
 
 

@@ -1,72 +1,88 @@
 """Page one of a sweep: a line for each case."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from importlib import import_module
 
 from policysim.reports.document import Block, Points, Table, Text, Verdict
+from policysim.reports.sections import robustness
 from policysim.reports.sections.decision import CAUTIONS, gap_text
 from policysim.reports.view import CaseView, Views
-from policysim.scenarios.study.wording import counted, joined, key_in_words, listed, measure, money, money_range
-from policysim.scenarios.sweep import case_values
+from policysim.scenarios.study.wording import counted, joined, listed, measure, money, money_range
+from policysim.scenarios.sweeps.keys import label_of, shown
 
-MAX_ROWS = 200
+MAX_ROWS, MOST_REMARKS = 200, 8
+MOST_FACTORS, MOST_COLUMNS = 5, 5  # of the table of cases, beside the case and the choice
 NO_BREAK = "\u00a0"
 
 
 def subtitle(views: Views) -> str:
-    return f"A sweep of {counted(len(views.cases), 'case')}"
+    return f"A sweep of {counted(len(views.cases) + len(views.record['failures']), 'case')}"
 
 
 def overview(views: Views, with_charts: bool = False) -> list[Block]:
     """Any conclusion about the sweep as a whole comes before its cases."""
     blocks: list[Block] = []
-    for conclusion in views.record.get("conclusions", []):
+    for conclusion in views.record["conclusions"]:
         section = import_module(f"policysim.reports.sections.{conclusion['kind']}")
         blocks += section.overview(views, conclusion) + (section.charts(views, conclusion) if with_charts else [])
-    verdict = _verdict(views.cases)
-    blocks.append(Text(" ".join(["Case by case.", verdict.sentence, *verdict.remarks])) if blocks else verdict)
-    return blocks + _cases(views)
+    found = verdict(views)
+    blocks.append(Text(" ".join(["Case by case.", found.sentence, *found.remarks])) if blocks else found)
+    failures = [f"Case {each['number']} ({label}): {each['error']}" for label, each in views.record["failures"].items()]
+    failures[MOST_REMARKS:] = [f"{len(failures) - MOST_REMARKS:,} more are in cases.csv."] * (
+        len(failures) > MOST_REMARKS
+    )
+    return blocks + [Points("These cases failed, and are left out", failures)] * bool(failures)
 
 
-def _cases(views: Views) -> list[Block]:
-    has_gaps = any(view.gaps for view in views.cases)
-    keys = list(views.record["scenario"]["sweep"])
-    values = case_values(views.record["scenario"])
-    rows = [
-        [str(number), *shown, *_outcome(view)[: None if has_gaps else -1]]
-        for number, (view, shown) in enumerate(zip(views.cases[:MAX_ROWS], values, strict=False), 1)
-    ]
+def cases(views: Views, most: int = MAX_ROWS) -> list[Block]:
+    shown_cases, keys = views.cases[:most], views.record["factors"]
+    has_gaps = any(view.gaps for view in shown_cases)
+    # A named case is known by its name, and so is one of too many factors to list.
+    is_named = any(view.label != label_of(view.record["values"]) for view in shown_cases)
+    keys = [] if len(keys) > MOST_FACTORS else keys
     service = [metric.label for metric in views.cases[0].service]
     figures = [f"Saving per {_saving_span(views.cases[0])} (interval)", *service, *["Above optimum"] * has_gaps]
-    headings = [
-        "Case",
-        *(key_in_words(key).capitalize() for key in keys),
-        "Choose",
-        *figures,
-    ]
-    blocks: list[Block] = [
-        Table(headings, rows, "l" * (len(keys) + 2) + "r" * len(figures)),
-        Text("Figures are for the chosen policy. Each case's intervals stand alone: they do not hold jointly.", "note"),
-    ]
-    if len(views.cases) > MAX_ROWS:
-        blocks.append(
-            Text(f"These are the first {MAX_ROWS} cases. comparisons.csv and run.json hold them all.", "note")
-        )
-    for key, title in CAUTIONS.items():
-        cases = defaultdict(list)
-        for number, view in enumerate(views.cases, 1):
-            for item in view.record[key]:
-                cases[item].append(number)
-        commonest = sorted(cases.items(), key=lambda pair: -len(pair[1]))[:8]
-        items = [
-            item + f" (In {listed('case', where)}.)" * (len(where) < len(views.cases)) for item, where in commonest
+    figures = figures[: max(MOST_COLUMNS - len(keys) - is_named, 1)]
+    rows = [
+        [
+            f"{view.record['number']}"
+            + f": {view.label.partition(', ')[0] if '=' in view.label else view.label}" * is_named,
+            *(shown(view.record["values"].get(key, "")) for key in keys),
+            *_outcome(view)[: 1 + len(figures)],
         ]
-        blocks += [Points(title, items)] if items else []
+        for view in shown_cases
+    ]
+    headings = ["Case", *(robustness.names(views)[key].capitalize() for key in keys), "Choose", *figures]
+    note = "Figures are for the chosen policy. Each case's intervals stand alone: they do not hold jointly."
+    if len(views.cases) > most or len(keys) < len(views.record["factors"]):
+        note += (
+            f" These are the first {most} cases." * (len(views.cases) > most) + " cases.csv has every case's values."
+        )
+    blocks: list[Block] = [Table(headings, rows, "l" * (len(keys) + 2) + "r" * len(figures)), Text(note, "note")]
+    for key, title in CAUTIONS.items():
+        blocks += [Points(title, items)] if (items := _commonest(views, key)) else []
     return blocks
 
 
-def _verdict(cases: list[CaseView]) -> Verdict:
+def _commonest(views: Views, key: str) -> list[str]:
+    """Remarks that differ only in their figures count as one."""
+    alike, items = defaultdict[str, dict[int, str]](dict), []
+    for view in views.cases:
+        for item in view.record[key]:
+            alike[re.sub(r'("[^"]*")|\d[\d.,]*', r"\1", item)].setdefault(view.record["number"], item)
+    for texts in sorted(alike.values(), key=len, reverse=True)[:MOST_REMARKS]:
+        (first, text), (_, *others) = next(iter(texts.items())), texts
+        if len(set(texts.values())) > 1:
+            items.append(f"{text} (In case {first}; likewise in {listed('case', others)}.)")
+        else:
+            items.append(text + f" (In {listed('case', list(texts))}.)" * (len(texts) < len(views.cases)))
+    return items
+
+
+def sentence(views: Views) -> str:
+    cases = views.cases
     counts = Counter((view.recommendation["action"], view.chosen) for view in cases)
     advice = {
         "switch": 'switch to "{}"',
@@ -74,16 +90,23 @@ def _verdict(cases: list[CaseView]) -> Verdict:
         "none": "no policy meets the requirements",
     }
     parts = [
-        f"{advice[action].format(policy)} in {'all ' * (count == len(cases))}{counted(count, 'case')}"
+        f"{advice[action].format(policy)} in {'all ' * (count == len(cases) > 1)}{counted(count, 'case')}"
+        + " that finished" * bool(count == len(cases) and views.record["failures"])
         for (action, policy), count in counts.most_common()
     ]
-    sentence = joined(parts) + "."
-    sentence = sentence[0].upper() + sentence[1:] if len(parts) == 1 else f"It depends on the case: {sentence}"
+    text = joined(parts) + "."
+    return text[0].upper() + text[1:] if len(parts) == 1 else f"It depends on the case: {text}"
+
+
+def verdict(views: Views) -> Verdict:
+    cases = views.cases
+    choices = {(view.recommendation["action"], view.chosen) for view in cases}
     shared = set.intersection(*(set(view.recommendation["remarks"]) for view in cases))
     remarks = [remark for remark in cases[0].recommendation["remarks"] if remark in shared]
-    if undecided := sum(any(row.verdict == "undecided" for row in view.differences.values()) for view in cases):
+    remarks[:0] = robustness.remarks(views)
+    if undecided := views.whole("differences").query("verdict == 'undecided'").case.nunique():
         remarks.append(f"A comparison is undecided in {counted(undecided, 'case')}.")
-    return Verdict(sentence, remarks, next(iter(counts))[0] if len(counts) == 1 else "keep")
+    return Verdict(sentence(views), remarks, choices.pop()[0] if len(choices) == 1 else "keep")
 
 
 def _saving_span(view: CaseView) -> str:

@@ -10,10 +10,11 @@ import numpy as np
 
 from policysim.scenarios.catalogue.products import Product
 from policysim.scenarios.catalogue.simulation import for_all
-from policysim.scenarios.study.keys import digest
+from policysim.scenarios.compute.keys import digest
+from policysim.scenarios.compute.store import Arrays
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.statistics import Shifts
-from policysim.scenarios.study.tasks import Arrays, Contender
-from policysim.scenarios.study.workers import Workers
+from policysim.scenarios.study.tasks import Contender
 from policysim.sim.arrays import Floats, Ints
 from policysim.sim.shop.model import ShopModel
 

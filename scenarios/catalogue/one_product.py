@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from policysim.policies.ordering.options import KINDS, Rule
-from policysim.scenarios.catalogue import parts
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.cases import Assignment, ResolvedCase
+from policysim.scenarios.study.runner import prepare
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.workers import Workers
 from policysim.sim.errors import InputError
 from policysim.sim.schema import suggestion
 
@@ -23,8 +23,7 @@ def check_code(case: ResolvedCase, code: str | None) -> None:
 
 
 def contender_of(case: ResolvedCase, policy: str, code: str | None, workers: Workers) -> Contender:
-    case.policy(policy)
-    whole = parts.prepare(case, policy, case.stages["shop"].products, case.warmup_days, case.days, workers)
+    (whole,) = prepare(case, {policy: case.policy(policy)}, workers)
     part = next(part for part in whole.parts if code in part.models["shop"].codes)
     if len(part.products) == 1:
         return part

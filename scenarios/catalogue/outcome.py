@@ -8,12 +8,12 @@ import pandas as pd
 from policysim.policies.plans import Limit
 from policysim.scenarios.catalogue import backtest, fit_error
 from policysim.scenarios.catalogue.results import FILL_RATE, by_product, means_of
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.cases import ResolvedCase
 from policysim.scenarios.study.judgement import Check, Judgement
 from policysim.scenarios.study.replay import Replay, values_of
 from policysim.scenarios.study.statistics import Columns, Interval
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.workers import Workers
 from policysim.sim.metrics import COST
 
 

@@ -13,10 +13,10 @@ from policysim.policies.pricing import Levers, priced
 from policysim.policies.trials import misses
 from policysim.scenarios.catalogue.products import Product
 from policysim.scenarios.catalogue.simulation import simulate
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.cases import Assignment, ResolvedCase
 from policysim.scenarios.study.tasks import Contender, Prepare, unpacked
 from policysim.scenarios.study.wording import counted
-from policysim.scenarios.study.workers import Workers
 from policysim.sim.arrays import Floats
 from policysim.sim.shop.model import SEVERAL, ShopModel
 from policysim.sim.streams import Purpose

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from policysim.scenarios.study.keys import digest
-from policysim.scenarios.study.tasks import Arrays, Contender
-from policysim.scenarios.study.workers import Workers
+from policysim.scenarios.compute.keys import digest
+from policysim.scenarios.compute.store import Arrays
+from policysim.scenarios.compute.workers import Workers
+from policysim.scenarios.study.tasks import Contender
 from policysim.sim.arrays import Floats
 from policysim.sim.shop.metrics import METRICS
 
@@ -28,7 +29,7 @@ class EvaluatePart:
 
     @property
     def key(self) -> str:
-        return digest(self.part.key, self.replications.start, self.replications.stop, self.kept)
+        return digest(self.part.key, self.kept)
 
     def __call__(self) -> Arrays:
         with self.part.world(self.replications) as world:
@@ -53,10 +54,8 @@ def simulate(
     for part in parts:
         lanes = part.models["shop"].lanes_per_task(part.warmup_days + part.days)
         size = block_size or max(lanes // len(part.products), min(LEAST_BLOCK, lanes))
-        tasks += [
-            EvaluatePart(part, range(start, min(start + size, replications)), kept)
-            for start in range(0, replications, size)
-        ]
+        blocks = workers.store.blocks(EvaluatePart(part, range(replications), kept), size)
+        tasks += [EvaluatePart(part, block, kept) for block in blocks]
     columns = {id(part): slice(first, end) for part, first, end in zip(parts, firsts, firsts[1:], strict=False)}
     by_product, totals = np.empty((len(kept), replications, firsts[-1]), np.float32), dict[str, Floats]()
     for task, arrays in workers.in_order(f"Simulating {parts[0].name}", tasks):  # so that the sums are repeatable

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study import statistics
 from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.recommendation import recommend
 from policysim.scenarios.study.runner import evaluate
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.workers import Workers
 from policysim.sim.metrics import COST
 
 INTERACTION, TOTAL = "interaction", "total"
@@ -26,11 +26,12 @@ def attribution(judged: Judgement, contenders: dict[str, Contender], workers: Wo
     changed = [decision for decision in policy.controllers if _keys(policy)[decision] != _keys(baseline)[decision]]
     if len(changed) < 2:
         return None
+    settled = baseline.earlier(max(policy.lead_in - baseline.lead_in, 0))
     mixes = [
-        replace(baseline, controllers=baseline.controllers | {each: policy.controllers[each]}, lenders={each: name})
+        replace(settled, controllers=baseline.controllers | {each: policy.controllers[each]}, lenders={each: name})
         for each in changed
     ]
-    (costs,) = evaluate(mixes, [case.run.replications] * len(mixes), [COST.name], workers)
+    (costs,) = evaluate(mixes, case.run.replications, [COST.name], workers)
     before, after = (judged.columns[each][COST.name] for each in (case.baseline, name))
     savings = dict(zip(changed, before - costs.reshape(len(mixes), -1), strict=True))
     savings[INTERACTION] = before - after - np.sum(list(savings.values()), axis=0)

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from policysim.scenarios.chain.attribution import attribution
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.findings import Tables
 from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.workers import Workers
 from policysim.sim.chain.model import ChainModel
 from policysim.sim.chain.stage import ChainStage
 from policysim.sim.clock import Phase

@@ -85,6 +85,7 @@ def resolve(tables: ChainParameters, inputs: Inputs, run: RunSettings) -> Resolv
             limit for name, stage in stages.items() for limit in stage.vital_limits if name == "plant" or has_own_orders
         ),
         cost_note=assumptions.cost_note(model),
+        is_steady=all(stage.is_steady for stage in stages.values()) and tables.chain.opening_stock is None,
     )
 
 

@@ -21,7 +21,6 @@ from policysim.sim.clock import EVENING_HOUR, HOURS_PER_DAY, OPENING_HOUR, WEEKD
 from policysim.sim.lanes import Lanes
 from policysim.sim.season.state import EMPTY, SeasonState
 from policysim.sim.shop.diary import Diary
-from policysim.sim.streams import Streams
 from policysim.sim.warehouse.fleet import Errand
 from policysim.sim.warehouse.hours import HOUR, time_of_day
 
@@ -60,7 +59,7 @@ def trace(contender: Contender, replication: int, days: int) -> pd.DataFrame:
     events = [*record.events, *_disruptions(model)]
     if model.warehouse:
         draws, until = (
-            model.warehouse.draws(Streams(contender.seed), replication),
+            model.warehouse.draws(contender.streams, replication),
             _seconds(time_of(days, EVENING_HOUR)),
         )
         events += [
@@ -77,7 +76,7 @@ def trace(contender: Contender, replication: int, days: int) -> pd.DataFrame:
     table.insert(1, "weekday", np.array(WEEKDAYS)[weekday_of(day.to_numpy())])
     table.insert(2, "time", (hours * HOUR).map(time_of_day))
     if model.shops and model.shops.model.calendar.start:
-        table.insert(1, "date", model.shops.model.calendar.dates(day.to_numpy()).astype(str))
+        table.insert(1, "date", model.shops.model.calendar.dates(day.to_numpy() - contender.lead_in).astype(str))
     table.insert(len(table.columns) - 2, "tonnes", table.pop("tonnes").astype(float).round(6))
     return table.astype({"units": "Int64"})
 

@@ -20,10 +20,6 @@ def optimum(case: ResolvedCase, contenders: dict[str, Contender]) -> Policy | No
     return _solved("dp", model, case) if horizon_of(model) == model.lead_days else None
 
 
-def lower_bound(case: ResolvedCase) -> None:
-    return None
-
-
 def contrasts(case: ResolvedCase) -> list[Contrast]:
     """Each for the least cost, whatever the requirements."""
     stage = case.stages["plant"]

@@ -37,6 +37,7 @@ def resolve(tables: PlantParameters, inputs: Inputs, run: RunSettings) -> Resolv
         assumptions=assumptions.facts(model, tables.supply),
         caveats=tables.supply.notes + assumptions.likely_mistakes(model, told),
         evidence=regime_tables(supply),
+        is_steady="opening_yard_tonnes" not in plant.model_fields_set and tables.supply.start is None,
         vital_limits=(Limit(GROWTH, "max", growth + 1e-6, PILING_UP),),
     )
 

@@ -3,7 +3,7 @@
 from policysim.scenarios.study.findings import Findings
 from policysim.scenarios.study.replay import SAVING
 from policysim.scenarios.study.wording import number
-from policysim.scenarios.sweep import ONLY_CASE
+from policysim.scenarios.sweeps.keys import ONLY_CASE
 from policysim.sim.errors import InputError
 from policysim.sim.metrics import COST
 from policysim.sim.schema import suggestion
@@ -11,7 +11,7 @@ from policysim.sim.schema import suggestion
 
 def objections(findings: Findings, policy: str) -> list[str]:
     """None if it is better or equivalent and meets the requirements: in every case, and in any replay too."""
-    found = []
+    found = [f"case {label} failed" for label in findings.record["failures"]]
     checks, replays, verdicts = (
         table[table.policy == policy]
         for table in (findings.tables["requirements"], findings.tables["backtest"], findings.comparisons)

@@ -11,10 +11,10 @@ from policysim.policies.ordering.shapes import SHAPES
 from policysim.scenarios.catalogue import parts
 from policysim.scenarios.catalogue.products import Product
 from policysim.scenarios.catalogue.simulation import simulate
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.cases import ResolvedCase, assignment_for
 from policysim.scenarios.study.statistics import interval
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.workers import Workers
 from policysim.sim.errors import InputError
 from policysim.sim.estimates import mean_and_error
 from policysim.sim.metrics import COST

@@ -52,7 +52,9 @@ def _opened(folder: Path, policy: str, case: str | None) -> tuple[list[Contender
     labels = list(record["cases"])
     if case is None and len(labels) > 1:
         raise InputError(f"the run has {len(labels):,} cases. Choose one, as in --case {labels[0]!r}.")
-    if (case := case or labels[0]) not in labels:
+    numbered = {str(each["number"]): label for label, each in record["cases"].items()}
+    case = case or labels[0]
+    if (case := case if case in labels else numbered.get(case, case)) not in labels:
         raise InputError(f"there is no case {case!r}. {suggestion(case, labels)}")
     if policy not in record["cases"][case]["policies"]:
         raise InputError(f"there is no policy {policy!r}. {suggestion(policy, record['cases'][case]['policies'])}")

@@ -48,6 +48,7 @@ def resolve(season: SeasonParameters, inputs: Inputs, run: RunSettings) -> Resol
         caveats=assumptions.likely_mistakes(model, told, season),
         referees={} if assumptions.why_no_bound(model) else {VALUATION: Referee(kind="lagrangian")},
         cost_note=assumptions.cost_note(model),
+        is_steady=False,
     )
     return _with_history(stage, fit, season) if fit else stage
 

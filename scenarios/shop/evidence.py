@@ -47,7 +47,7 @@ def illustrate(contender: Contender, replications: int) -> Tables:
         weekly = {
             name: diary[name][: days // 7 * 7].reshape(days // 7, -1).mean(axis=1) for name in ("demand", "net_stock")
         }
-        midweeks = contender.warmup_days + 4 + 7 * np.arange(days // 7)
+        midweeks = contender.warmup_days - contender.lead_in + 4 + 7 * np.arange(days // 7)
         tables["stock_by_week"] = pd.DataFrame(
             {"date": model.calendar.dates(midweeks).astype("datetime64[s]"), **weekly}
         )

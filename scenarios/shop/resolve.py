@@ -7,10 +7,10 @@ import numpy as np
 from policysim.scenarios.catalogue import description
 from policysim.scenarios.catalogue.products import Catalogue
 from policysim.scenarios.catalogue.resolve import backtest_of, fitted, products_of, settling_days, terms_by_product
+from policysim.scenarios.compute.keys import digest
 from policysim.scenarios.schema import RunSettings
 from policysim.scenarios.shop.assumptions import UNPROFITABLE, assumptions, demand_text, likely_mistakes, misinformation
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
-from policysim.scenarios.study.keys import digest
 from policysim.scenarios.study.wording import listed
 from policysim.sim.errors import InputError
 from policysim.sim.shop.demand import Demand, stated_demand
@@ -39,6 +39,7 @@ def resolve(shop: ShopParameters, inputs: Inputs, run: RunSettings) -> ResolvedS
     return replace(
         stage,
         assumptions=stage.assumptions | assumptions(shop),
+        is_steady=shop.opening_stock is None,
         caveats=shop.notes + likely_mistakes(shop) + stage.caveats + [untrue] * bool(untrue),
     )
 

@@ -33,7 +33,7 @@ def trace(contender: Contender, replication: int, days: int) -> pd.DataFrame:
     ]
     table, calendar = pd.DataFrame(rows, columns=COLUMNS), model.calendar
     if calendar.start:
-        table.insert(1, "date", calendar.dates(table.day.to_numpy()).astype(str))
+        table.insert(1, "date", calendar.dates(table.day.to_numpy() - contender.lead_in).astype(str))
     return table
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from policysim.policies.options import Options, UserOptions
 from policysim.policies.plans import Brief, Implementation, Limit, implementation
-from policysim.scenarios.catalogue.products import Catalogue
+from policysim.scenarios.catalogue.products import Catalogue, Product
+from policysim.scenarios.compute.keys import digest, versions
 from policysim.scenarios.scenario import Scenario
 from policysim.scenarios.schema import Case
 from policysim.scenarios.stages import STAGES, DecisionSchema
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
-from policysim.scenarios.study.keys import digest
 from policysim.scenarios.validation import blaming, prefixed
 from policysim.sim.errors import InputError
 from policysim.sim.schema import BadKey, suggestion
@@ -76,7 +76,25 @@ class ResolvedCase:
 class Study:
     scenario: Scenario
     cases: list[ResolvedCase]
-    input_hashes: dict[str, str]
+    inputs: Inputs
+
+    @cached_property
+    def contents(self) -> dict[str, dict[str, float]]:
+        """By case, how much is run of each policy, under a hash of all else that its figures and verdict depend on."""
+        return {resolved.case.label: _contents(resolved) for resolved in self.cases}
+
+
+def _contents(resolved: ResolvedCase) -> dict[str, float]:
+    case, run = resolved.case, resolved.case.run
+    settings = run.seed, run.confidence, run.indifference, run.days_per_year, bool(run.precision)
+    calendar = resolved.warmup_days, resolved.days
+    shared = digest(
+        versions()["policysim"], case.label, case.baseline, settings, calendar, resolved.models, resolved.limits
+    )
+    size = 1 / run.precision if run.precision else run.replications
+    return {
+        digest(shared, name, [each.key for each in policy.values()]): size for name, policy in resolved.policies.items()
+    }
 
 
 def resolve(scenario: Scenario) -> Study:
@@ -90,14 +108,16 @@ def resolve(scenario: Scenario) -> Study:
     cases = []
     for case in scenario.cases:
         with scenario.blaming(case.label):
-            cases.append(_resolved(case, inputs))
-    return Study(scenario, cases, inputs.hashes)
+            cases.append(resolve_case(case, inputs))
+    return Study(scenario, cases, inputs)
 
 
-def _resolved(case: Case, inputs: Inputs) -> ResolvedCase:
+def resolve_case(case: Case, inputs: Inputs) -> ResolvedCase:
     stages = {
         name: STAGES[name].part("resolve").resolve(table, inputs, case.run) for name, table in case.stages.items()
     }
+    if case.told:
+        stages = {name: _told_otherwise(name, stage, case, inputs) for name, stage in stages.items()}
     suggested = [stage.replications for stage in stages.values() if stage.replications]
     if suggested and "replications" not in case.run.model_fields_set:
         case = replace(case, run=case.run.model_copy(update={"replications": max(suggested)}))
@@ -122,6 +142,35 @@ def _resolved(case: Case, inputs: Inputs) -> ResolvedCase:
         name: Assignment(options, Brief(stage.true, case.run.seed, limits)) for name, options in stage.referees.items()
     }
     return ResolvedCase(case, stages, policies, limits, warmup_days, days, referees)
+
+
+def _told_otherwise(name: str, stage: ResolvedStage, case: Case, inputs: Inputs) -> ResolvedStage:
+    """Simulated as in this case, with controllers that are prepared for another on the same calendar."""
+    assert case.told
+    if case.told.stages == case.stages:
+        return stage
+    run = case.run.model_copy(update={"warmup_days": stage.warmup_days})
+    told: ResolvedStage = STAGES[name].part("resolve").resolve(case.told.stages[name], inputs, run)
+    products = _believing(stage.products, told.products)
+    backtest = (
+        stage.backtest
+        and told.backtest
+        and replace(stage.backtest, products=_believing(stage.backtest.products, told.backtest.products))
+    )
+    whole = Catalogue(products, f"{stage.true} told of {told.true}") if stage.is_catalogue else None
+    return replace(
+        stage,
+        true=whole or stage.true,
+        assumed=whole or told.assumed,
+        briefs=told.briefs,
+        products=products,
+        backtest=backtest,
+    )
+
+
+def _believing(true: list[Product], told: list[Product]) -> list[Product]:
+    believed = {product.code: product.assumed for product in told}
+    return [replace(product, assumed=believed[product.code]) for product in true]
 
 
 def assignment_of(options: Options, brief: Brief, schema: DecisionSchema, inputs: Inputs, at: str) -> Assignment:

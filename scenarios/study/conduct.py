@@ -1,53 +1,131 @@
-"""A study from start to finish."""
+"""A study from start to finish. A case that fails is noted, and the others go on."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import pandas as pd
 
-from policysim.scenarios.catalogue.outcome import judge
-from policysim.scenarios.study.cases import Study
-from policysim.scenarios.study.evidence import gather
-from policysim.scenarios.study.findings import COLUMNS, Findings, Tables
-from policysim.scenarios.study.folder import WorkStore, publish
+from policysim.scenarios.compute.workers import Workers
+from policysim.scenarios.stages import STAGES
+from policysim.scenarios.study import evidence
+from policysim.scenarios.study.break_even import Point
+from policysim.scenarios.study.cases import ResolvedCase, Study, resolve_case
+from policysim.scenarios.study.findings import COLUMNS, EVIDENCE_COLUMNS, Findings, Rows, TableBuilder, Tables
+from policysim.scenarios.study.folder import RunFolder
 from policysim.scenarios.study.judgement import Judgement
-from policysim.scenarios.study.record import run_record
-from policysim.scenarios.study.runner import simulate
-from policysim.scenarios.study.stored_policies import packed
-from policysim.scenarios.study.workers import Progress, Workers
-from policysim.sim.errors import RunError
+from policysim.scenarios.study.recommendation import recommend
+from policysim.scenarios.study.record import Record
+from policysim.scenarios.study.replications import Replications
+from policysim.scenarios.study.robustness import one_at_a_time, regret_by_policy
+from policysim.scenarios.study.runner import Outcome, run_case
+from policysim.scenarios.study.stored_policies import MOST_CASES, packed
+from policysim.scenarios.study.tasks import Contender
+from policysim.scenarios.sweeps.design import Values
+from policysim.scenarios.sweeps.keys import label_of
+from policysim.sim.errors import InputError, RunError, RunStopped
+
+ILLUSTRATED_CASES = 3  # a longer sweep illustrates one: that of its conclusion, or else the first
 
 
-def conduct(
-    study: Study, store: WorkStore | None, worker_count: int | None, block_size: int | None, progress: Progress | None
-) -> Findings:
-    """With a store, finished tasks are kept there as they come, and the results are written at the end."""
-    with Workers(worker_count, store, progress) as workers:
+@dataclass
+class Conduct:
+    """With a folder, a case's evidence is gathered at once and the case let go. Otherwise it waits to be wanted."""
+
+    study: Study
+    workers: Workers
+    folder: RunFolder | None
+    block_size: int | None
+
+    def __post_init__(self) -> None:
+        self._record, self._statistics = Record(self.study), TableBuilder(COLUMNS)
+        self._evidence, self._replications = (
+            TableBuilder(EVIDENCE_COLUMNS),
+            Replications(self.folder.replications if self.folder else None),
+        )
+        self._outcomes, self._points, self._products = dict[str, Outcome](), list[Point](), list[pd.DataFrame]()
+        self._judged, self._contenders = list[tuple[ResolvedCase, Judgement]](), list[dict[str, Contender]]()
+        self._conclusions = [
+            STAGES[stage].part(module)
+            for stage in self.study.cases[0].stages
+            for key, module in STAGES[stage].conclusions.items()
+            if key in self.study.scenario.sweep.lists and len(self.study.cases) > 1
+        ]
+
+    def run(self, on_case: Callable[[], None]) -> Findings:
+        errors: list[Exception] = []
+        with closing(self._replications):
+            attempts = self.workers.each(self._attempt, self.study.cases)
+            for number, (case, found) in enumerate(zip(self.study.cases, attempts, strict=True), 1):
+                if isinstance(found, Exception):
+                    errors = errors or [found]
+                    self._record.add_failure(case, number, found)
+                else:
+                    self._add(*found, number)
+                on_case()
+        if not self._points:
+            errors[0].add_note("Every case failed. This was the first." * (len(self.study.cases) > 1))
+            raise errors[0]
+        tables = self._statistics.tables() | (
+            {"products": pd.concat(self._products, ignore_index=True)} if self._products else {}
+        )
+        conclusions = [module.conclude(self._judged) for module in self._conclusions]
+        is_sweep = len(self.study.cases) > 1
+        regrets = regret_by_policy(tables["regrets"], [point.choice for point in self._points]) if is_sweep else []
+        record = self._record.whole(conclusions, regrets)
+        if self.folder is None:
+            return Findings(record, tables, self._replications.table, partial(self._evidence_later, record))
+        found_too = self._gathered(record, self.workers)
+        return self.folder.publish(record, tables, found_too, packed(self._contenders) if self._contenders else None)
+
+    def _attempt(self, case: ResolvedCase) -> tuple[Outcome, Rows] | Exception:
         try:
-            contenders, columns, by_product, replications = simulate(study, workers, block_size)
-            outcomes = [
-                judge(case, listed, found, own, workers)
-                if any(stage.products for stage in case.stages.values())
-                else (Judgement(case.case, case.limits, found, case.vital_limits), None)
-                for case, listed, found, own in zip(study.cases, contenders, columns, by_product, strict=True)
-            ]
-        except RunError as error:
-            if store and store.work.exists():
-                error.add_note(f"Finished work is kept in {store.folder}. Run the same command again to resume.")
+            outcome = run_case(case, self.workers, self.block_size)
+            return outcome, evidence.rows_of(outcome, self.workers) if self.folder else {}
+        except (RunStopped, OSError):  # a full disk or a lost cluster would fail every other case too
             raise
-        judged = [judgement for judgement, _ in outcomes]
-        rows = [judgement.rows() for judgement in judged]
-        tables = {
-            name: pd.DataFrame([row for case in rows for row in case[name]], columns=headings)
-            for name, headings in COLUMNS.items()
-        }
-        if products := [table for _, table in outcomes if table is not None]:
-            tables["products"] = pd.concat(products, ignore_index=True)
+        except Exception as error:
+            return error
 
-        record = run_record(study, judged, contenders)
+    def _add(self, outcome: Outcome, rows: Rows, number: int) -> None:
+        count, judged = len(self.study.cases), outcome.judged
+        self._points.append(Point.of(judged, self._record.add(outcome, number)))
+        self._statistics.add(judged.rows())
+        self._evidence.add(rows)
+        self._replications.add(outcome)
+        self._products += [] if outcome.products is None else [outcome.products]
+        self._judged += [(outcome.resolved, judged)] * bool(self._conclusions)
+        self._contenders += [outcome.contenders] * (count <= MOST_CASES)
+        if self.folder is None or count <= ILLUSTRATED_CASES or not self._outcomes:
+            self._outcomes[judged.case.label] = outcome
 
-        def gather_evidence() -> Tables:
-            with workers:
-                return gather(study.cases, contenders, judged, workers, record["conclusions"])
+    def _evidence_later(self, record: dict[str, Any]) -> Tables:
+        with self.workers.afresh() as workers:
+            self._evidence = TableBuilder(EVIDENCE_COLUMNS)
+            for rows in workers.each(lambda outcome: evidence.rows_of(outcome, workers), list(self._outcomes.values())):
+                self._evidence.add(rows)
+            return self._gathered(record, workers)
 
-        findings = Findings(record, tables, replications, gather_evidence, lambda: packed(contenders))
-        if store:
-            publish(findings, store)
-    return findings
+    def _gathered(self, record: dict[str, Any], workers: Workers) -> Tables:
+        shown = list(self._outcomes.values())
+        if len(self.study.cases) > ILLUSTRATED_CASES:
+            label = record["conclusions"][0]["case"] if record["conclusions"] else shown[0].judged.case.label
+            case = next(case for case in self.study.cases if case.case.label == label)
+            shown = [self._outcomes.get(label) or run_case(case, workers, self.block_size)]
+        tables = evidence.illustrations(shown, workers) | self._evidence.tables()
+        if len(self.study.cases) > 1:
+            tables |= one_at_a_time(self.study.scenario, self._points, partial(self._probe, workers), workers)
+        return tables
+
+    def _probe(self, workers: Workers, values: Values) -> Point | None:
+        try:
+            with self.study.inputs.lock:
+                case = resolve_case(self.study.scenario.case_at(values, label_of(values)), self.study.inputs)
+            judged = run_case(case, workers, self.block_size).judged
+        except RunStopped:
+            raise
+        except (InputError, RunError):
+            return None
+        return Point.of(judged, recommend(judged, "given").policy)

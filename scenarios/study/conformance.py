@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from policysim.scenarios.catalogue import parts
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.cases import Study
-from policysim.scenarios.study.runner import prepare
+from policysim.scenarios.study.runner import prepared
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.workers import Workers
 from policysim.sim.arrays import Floats
 from policysim.sim.errors import InputError, RunError
 
@@ -19,14 +18,9 @@ def rehearse(study: Study) -> None:
         for name, policy in case.policies.items():
             if not any(assignment.brief.files for assignment in policy.values()):
                 continue
-            if case.is_catalogue:
-                contender = parts.prepare(
-                    case, name, case.stages["shop"].products, case.warmup_days, case.days, Workers()
-                ).parts[0]
-            else:
-                (contender,) = prepare([(case, name, policy)], Workers())
+            (contender,) = prepared(case, {name: policy}, Workers())
             try:
-                _check(contender)
+                _check(contender.parts[0] if contender.parts else contender)
             except RunError as error:
                 raise InputError(str(error)) from error
 

@@ -1,52 +1,52 @@
 """The named tables that reports draw on, beyond the statistics."""
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study import yardsticks
-from policysim.scenarios.study.cases import ResolvedCase
-from policysim.scenarios.study.findings import Tables
+from policysim.scenarios.study.findings import Rows, Tables
 from policysim.scenarios.study.judgement import Judgement
+from policysim.scenarios.study.runner import Outcome
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.workers import Workers
 from policysim.sim.metrics import COST
 
-ILLUSTRATED_CASES = 3  # a longer sweep illustrates one: that of its conclusion, or else the first
 CURVE_POINTS = 201
 WATCHED_REPLICATIONS, WATCHED_DAYS, WINDOWS = 1000, 1100, 28
 
 
-def gather(
-    cases: list[ResolvedCase],
-    contenders: list[dict[str, Contender]],
-    judged: list[Judgement],
-    workers: Workers,
-    conclusions: list[dict[str, Any]],
-) -> Tables:
+def rows_of(outcome: Outcome, workers: Workers) -> Rows:
+    """What every case has, however long the sweep."""
+    return _training(outcome.contenders) | yardsticks.measure(outcome, workers)
+
+
+def illustrations(outcomes: list[Outcome], workers: Workers) -> Tables:
     parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
-    labels = [case.case.label for case in cases]
-    foremost = labels.index(conclusions[0]["case"]) if conclusions else 0
-    for index in range(len(cases)) if len(cases) <= ILLUSTRATED_CASES else [foremost]:
-        case = cases[index]
-        found = [("cost_distribution", _cost_distribution(judged[index]))]
-        if not case.is_catalogue and any(
-            plan.origin == "learning" for contender in contenders[index].values() for plan in contender.plans
-        ):
-            found.append(("cost_over_time", _cost_over_time(contenders[index], case.case.run.replications)))
-        for stage in case.stages.values():
-            found += stage.evidence.items()
-            for policy, contender in () if case.is_catalogue else contenders[index].items():
-                pictures = case.part("evidence").illustrate(contender, case.case.run.replications)
-                found += [(title, table.assign(policy=policy)) for title, table in pictures.items()]
-        if compare := getattr(None if case.is_catalogue else case.part("evidence"), "compare", None):
-            found += compare(judged[index], contenders[index], workers).items()
-        for title, table in found:
-            parts[title].append(table.assign(case=case.case.label))
-    tables = {title: pd.concat(pieces, ignore_index=True) for title, pieces in parts.items()}
-    return tables | _training(contenders) | yardsticks.measure(cases, contenders, judged, workers)
+    for outcome in outcomes:
+        for title, table in _of_a_case(outcome, workers):
+            parts[title].append(table.assign(case=outcome.judged.case.label))
+    return {title: pd.concat(pieces, ignore_index=True) for title, pieces in parts.items()}
+
+
+def _of_a_case(outcome: Outcome, workers: Workers) -> Iterator[tuple[str, pd.DataFrame]]:
+    case, contenders = outcome.resolved, outcome.contenders
+    yield "cost_distribution", _cost_distribution(outcome.judged)
+    for stage in case.stages.values():
+        yield from stage.evidence.items()
+    if case.is_catalogue:
+        return
+    module, replications = case.part("evidence"), case.case.run.replications
+    if any(plan.origin == "learning" for contender in contenders.values() for plan in contender.plans):
+        yield "cost_over_time", workers.call(partial(_cost_over_time, contenders, replications))
+    drawings = [partial(module.illustrate, contender, replications) for contender in contenders.values()]
+    for policy, pictures in zip(contenders, workers.each(workers.call, drawings), strict=True):
+        yield from ((title, table.assign(policy=policy)) for title, table in pictures.items())
+    if hasattr(module, "compare"):
+        yield from module.compare(outcome.judged, contenders, workers).items()
 
 
 def _cost_distribution(judged: Judgement) -> pd.DataFrame:
@@ -70,19 +70,12 @@ def _cost_over_time(contenders: dict[str, Contender], replications: int) -> pd.D
     return pd.concat(parts)
 
 
-def _training(contenders: list[dict[str, Contender]]) -> Tables:
+def _training(contenders: dict[str, Contender]) -> Rows:
     times, curves = [], []
-    for case in contenders:
-        for policy, contender in case.items():
-            plans = [plan for plan in contender.plans if plan.origin != "given"]
-            points = [(contender.case_label, policy, *point) for plan in plans for point in plan.curve]
-            if plans:
-                days = sum(plan.curve[-1][0] for plan in plans if plan.curve)
-                times.append(
-                    (contender.case_label, policy, sum(plan.seconds for plan in plans), days, contender.converged)
-                )
-            curves += points
-    return {
-        "training": pd.DataFrame(times, columns=["case", "policy", "seconds", "simulated_days", "converged"]),
-        "learning_curves": pd.DataFrame(curves, columns=["case", "policy", "simulated_days", "cost"]),
-    }
+    for policy, contender in contenders.items():
+        plans, names = [plan for plan in contender.plans if plan.origin != "given"], (contender.case_label, policy)
+        curves += [(*names, *point) for plan in plans for point in plan.curve]
+        if plans:
+            days = sum(plan.curve[-1][0] for plan in plans if plan.curve)
+            times.append((*names, sum(plan.seconds for plan in plans), days, contender.converged))
+    return {"training": times, "learning_curves": curves}

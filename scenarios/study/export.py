@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from threading import get_ident
 
 import pandas as pd
 
@@ -17,7 +18,7 @@ SHEET_ROWS = 2**20
 
 def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    partial = path.with_name(f".{os.getpid()}-{get_ident()}.{path.name}")
     try:
         write(partial)
         partial.replace(path)

@@ -1,96 +1,125 @@
 """The run folder: finished tasks as they come, then the results, all at once or not at all."""
 
+import filecmp
 import json
 import re
 import shutil
-import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-import numpy as np
 import pandas as pd
+from filelock import FileLock, Timeout
 
+from policysim.scenarios.compute.keys import digest
+from policysim.scenarios.compute.store import FolderStore
+from policysim.scenarios.study import replications
 from policysim.scenarios.study.export import as_csv, write_atomically
-from policysim.scenarios.study.findings import COLUMNS, FORMAT_VERSION, Findings
-from policysim.scenarios.study.keys import digest, engine
+from policysim.scenarios.study.findings import COLUMNS, FORMAT_VERSION, Findings, Tables
+from policysim.scenarios.study.migrations import migrated
 from policysim.scenarios.study.stored_policies import FILE as POLICIES
-from policysim.scenarios.study.tasks import Arrays
 from policysim.sim.errors import InputError
 
-RECORD = "run.json"
+RECORD, BATCH, REPLICATIONS = "run.json", "batch.json", "replications.parquet"
 REPORTS = ("report.html", "report.pdf")
-RESULTS = ("summary.csv", "comparisons.csv", "by_product.csv", "replications.parquet", "tables", POLICIES)
+INDEX = ("index.csv", "index.html", "index.pdf")
+SPREADSHEETS = ("summary.csv", "comparisons.csv", "by_product.csv", "cases.csv")
+RESULTS = (*SPREADSHEETS, REPLICATIONS, "tables", POLICIES)
+INDENTED_CASES = 50
 WORK = ".policysim"
 PUBLISHING = "publishing"  # present while the results are being moved into place
 WRITTEN = "written"  # an empty file named by the hash of each result that was written here
 
 
-class WorkStore:
-    """Finished tasks, by a hash of their inputs and of the code that computed them."""
-
-    def __init__(self, folder: Path, reuse: bool) -> None:
-        self.folder, self.work, self._reuse = folder, folder / WORK, reuse
-        self.reused = 0
-        self._used: set[Path] = set()
-
-    def get(self, key: str) -> Arrays | None:
-        if not self._reuse:
-            return None
-        try:
-            with self._path(key).open("rb") as file, np.load(file) as stored:
-                arrays = dict(stored)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):  # absent or damaged: compute it again
-            return None
-        self.reused += 1
-        return arrays
-
-    def put(self, key: str, arrays: Arrays) -> None:
-        write_atomically(self._path(key), lambda path: np.savez(path, **arrays))  # type: ignore[arg-type]
-
-    def drop_unused(self) -> None:
-        for path in set(self.work.glob("*.npz")) - self._used:
-            path.unlink(missing_ok=True)
-
-    def _path(self, key: str) -> Path:
-        path = self.work / f"{digest(engine(), key)}.npz"
-        self._used.add(path)
-        return path
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system lets go of the lock however its holder ends. Files that a killed run left half written are removed."""
+    (folder / WORK).mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / WORK / "lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"another run is writing to {folder}. Wait for it to end, or choose another folder.") from None
+    try:
+        for path in folder.glob(".*-*.*"):
+            if re.fullmatch(r"\.\d+-\d+\.(report|index|batch)\.\w+", path.name):
+                path.unlink()
+        yield
+    finally:
+        lock.release()
 
 
-def publish(findings: Findings, store: WorkStore) -> None:
-    """Everything is written aside first. run.json goes last, so a folder that has one is whole."""
-    tables = findings.tables | findings.evidence
-    folder, staged = store.folder, store.work / "staged"
-    shutil.rmtree(staged, ignore_errors=True)
-    (staged / "tables").mkdir(parents=True)
-    (staged / "summary.csv").write_bytes(as_csv(findings.tables["summary"]))
-    (staged / "comparisons.csv").write_bytes(as_csv(findings.comparisons))
-    if "products" in tables:
-        (staged / "by_product.csv").write_bytes(as_csv(tables["products"]))
-    findings.replications.to_parquet(staged / "replications.parquet", index=False, use_dictionary=["case", "policy"])
-    for name, table in tables.items():
-        table.to_parquet(staged / "tables" / f"{name}.parquet", index=False)
-    if policies := findings.pack_policies():
-        (staged / POLICIES).write_bytes(policies)
-    record = findings.record | {"tables": list(tables)}
-    (staged / RECORD).write_text(json.dumps(record, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    for path in staged.glob("*.csv"):
-        vouch_for(folder, path.read_bytes())
+class RunFolder:
+    """Its lock must be held."""
 
-    earlier = record_at(folder / RECORD) or {}
-    outdated = [f"tables/{name}.parquet" for name in earlier.get("tables", []) if re.fullmatch(r"\w+", name)]
-    outdated += ["by_product.csv"] * ("products" in earlier.get("tables", []))
-    if earlier != record or not store.reused:
-        outdated += REPORTS
-    (store.work / PUBLISHING).touch()
-    for name in (RECORD, *outdated, *[POLICIES] * bool(earlier)):
-        (folder / name).unlink(missing_ok=True)
-    (folder / "tables").mkdir(exist_ok=True)
-    for path in [*staged.glob("*.csv"), *staged.glob(POLICIES), *staged.rglob("*.parquet"), staged / RECORD]:
-        path.replace(folder / path.relative_to(staged))
-    (store.work / PUBLISHING).unlink()
-    shutil.rmtree(staged)
-    store.drop_unused()
+    def __init__(self, path: Path, reuse: bool) -> None:
+        self.path, self._work, self._staged = path, path / WORK, path / WORK / "staged"
+        self.store, self.replications = FolderStore(self._work, reuse), self._staged / REPLICATIONS
+        shutil.rmtree(self._staged, ignore_errors=True)
+        (self._staged / "tables").mkdir(parents=True)
+
+    def publish(self, record: dict[str, Any], tables: Tables, evidence: Tables, policies: bytes | None) -> Findings:
+        """Everything is written aside first. run.json goes last, so a folder that has one is whole."""
+        folder, staged, every = self.path, self._staged, tables | evidence
+        findings = Findings(record, tables, pd.DataFrame, lambda: evidence)
+        sheets = (
+            tables["summary"],
+            findings.comparisons,
+            tables.get("products"),
+            findings.cases if findings.is_sweep else None,
+        )
+        for name, table in zip(SPREADSHEETS, sheets, strict=True):
+            if table is not None:
+                (staged / name).write_bytes(content := as_csv(table))
+                vouch_for(folder, content)
+        for name, table in every.items():
+            table.to_parquet(staged / "tables" / f"{name}.parquet", index=False)
+        if policies:
+            (staged / POLICIES).write_bytes(policies)
+        with (staged / RECORD).open("w", encoding="utf-8") as file:
+            _write_record(record | {"tables": list(every)}, file)
+
+        earlier = folder / RECORD
+        is_same = bool(self.store.reused) and earlier.is_file() and filecmp.cmp(earlier, staged / RECORD, shallow=False)
+        outdated = [] if is_same else [*REPORTS, *_files_of(record_at(earlier))]
+        (self._work / PUBLISHING).touch()
+        for name in (RECORD, *outdated):
+            (folder / name).unlink(missing_ok=True)
+        (folder / "tables").mkdir(exist_ok=True)
+        for path in [*staged.glob("*.csv"), *staged.glob(POLICIES), *staged.rglob("*.parquet"), staged / RECORD]:
+            path.replace(folder / path.relative_to(staged))
+        (self._work / PUBLISHING).unlink()
+        shutil.rmtree(staged)
+        if not record["failures"]:
+            self.store.drop_unused()
+        findings.read_replications = replications.reader(folder / REPLICATIONS)
+        return findings
+
+
+def _write_record(record: dict[str, Any], file: TextIO) -> None:
+    """A long sweep has a line for each case, which is several times as fast to write as a line for each value."""
+    if len(record["cases"]) <= INDENTED_CASES:
+        json.dump(record, file, indent=2, ensure_ascii=False)
+        file.write("\n")
+        return
+    for at, (key, value) in enumerate(record.items()):
+        file.write(f'{"," if at else "{"}\n"{key}": ')
+        if isinstance(value, dict) and value:
+            lines = (json.dumps({name: item}, ensure_ascii=False)[1:-1] for name, item in value.items())
+            file.writelines(f"{',' if place else '{'}\n  {line}" for place, line in enumerate(lines))
+            file.write("}")
+        else:
+            file.write(json.dumps(value, ensure_ascii=False))
+    file.write("}\n")
+
+
+def _files_of(record: dict[str, Any] | None) -> list[str]:
+    """Those that an earlier run wrote, and the next may not."""
+    if record is None:
+        return []
+    tables = [f"tables/{name}.parquet" for name in record.get("tables", []) if re.fullmatch(r"\w+", name)]
+    return [*tables, *SPREADSHEETS[2:], POLICIES]
 
 
 def vouch_for(folder: Path, content: bytes) -> None:
@@ -98,6 +127,11 @@ def vouch_for(folder: Path, content: bytes) -> None:
     if (folder / WORK).is_dir():
         (folder / WORK / WRITTEN).mkdir(exist_ok=True)
         (folder / WORK / WRITTEN / digest(content)).touch()
+
+
+def write_result(path: Path, content: bytes) -> None:
+    vouch_for(path.parent, content)
+    write_atomically(path, lambda partial: partial.write_bytes(content))
 
 
 def is_edited(path: Path) -> bool:
@@ -109,27 +143,25 @@ def readable_record(folder: Path) -> dict[str, Any]:
     record = record_at(folder / RECORD)
     if record is None:
         mend = "It did not finish: run it again to resume." if (folder / WORK).is_dir() else "Name a run folder."
+        mend = "It holds a batch: name the folder of one scenario in it." if (folder / BATCH).exists() else mend
         raise InputError(f"{folder} has no readable {RECORD}. {mend}")
+    check_format(record, folder)
+    return migrated(record)
+
+
+def check_format(record: dict[str, Any], folder: Path) -> None:
     if record["format_version"] > FORMAT_VERSION:
         raise InputError(
             f"{folder} is in format {record['format_version']}, from a later policysim. Upgrade to open it."
         )
-    return record
 
 
 def load(folder: Path) -> Findings:
     record = readable_record(folder)
-    tables = {name: _read(folder / "tables" / f"{name}.parquet") for name in record.pop("tables")}
+    tables = {name: replications.read_table(folder / "tables" / f"{name}.parquet") for name in record.pop("tables")}
     statistics = {name: tables.pop(name, pd.DataFrame(columns=columns)) for name, columns in COLUMNS.items()}
     statistics |= {"products": tables.pop("products")} if "products" in tables else {}
-    return Findings(record, statistics, _read(folder / "replications.parquet"), lambda: tables)
-
-
-def _read(path: Path) -> pd.DataFrame:
-    try:
-        return pd.read_parquet(path)
-    except (OSError, ValueError):
-        raise InputError(f"{path} is missing or damaged. Run the scenario again to restore it.") from None
+    return Findings(record, statistics, replications.reader(folder / REPLICATIONS), lambda: tables)
 
 
 def record_at(path: Path) -> dict[str, Any] | None:

@@ -1,14 +1,15 @@
 """The files that a scenario names, each read once."""
 
+import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from hashlib import sha256
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 
+from policysim.policies.installed import source_hash
 from policysim.policies.options import Options
 from policysim.policies.plans import Limit
 from policysim.scenarios.catalogue.products import Backtest, Catalogue, Product
@@ -25,26 +26,17 @@ class Inputs:
         self._folder = folder
         self._kept: dict[Hashable, Any] = {}
         self.hashes: dict[str, str] = {}
+        self.lock = threading.Lock()  # for a case that is resolved while others run
 
     def read(self, name: str) -> bytes:
         # Backslashes, so that a scenario written on Windows runs anywhere.
         content = read_bytes(self._folder / Path(name.replace("\\", "/")).expanduser(), MAX_FILE_BYTES)
-        self.hashes[name] = sha256(content).hexdigest()
+        if self.hashes.setdefault(name, found := sha256(content).hexdigest()) != found:
+            raise InputError(f"{name} changed while the scenario was being read. Run it again.")
         return content
 
     def read_module(self, name: str) -> bytes:
-        """A hash of the source of an installed module's whole package, so that a change to it is noticed."""
-        try:
-            found = find_spec(name.partition(".")[0])
-        except (ImportError, ValueError):
-            found = None
-        if found is None:
-            raise InputError(f"there is no installed module {name!r}. For a file, write its name with .py.")
-        files = [
-            file for folder in found.submodule_search_locations or [] for file in sorted(Path(folder).rglob("*.py"))
-        ]
-        files = files or [Path(found.origin or "")] * found.has_location
-        self.hashes[name] = sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+        self.hashes[name] = source_hash(name)
         return self.hashes[name].encode()
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -69,6 +61,7 @@ class ResolvedStage:
     replications: int | None = None  # the default, where the usual one does not suit
     vital_limits: tuple[Limit, ...] = ()  # which hold without being asked for
     referees: dict[str, Options] = field(default_factory=dict)  # told the true model, to measure every policy by
+    is_steady: bool = True  # whether a run stands for the long run, so that its warm-up can be checked
     cost_note: str = ""  # what the cost means, where that is not plain; a gap names one of the baseline's metrics
     products: list[Product] = field(default_factory=list)  # of a shop that was fitted to a history
     backtest: Backtest | None = None

@@ -1,17 +1,15 @@
 """A policy on its own: its look-up table, or the events of one replication."""
 
-import shlex
-
 import pandas as pd
 
 from policysim.scenarios.catalogue.one_product import check_code, contender_of
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.rollout.min_max import nearest
 from policysim.scenarios.stages import STAGES
 from policysim.scenarios.study.cases import ResolvedCase, Study
+from policysim.scenarios.study.precision import most_replications
 from policysim.scenarios.study.runner import prepare
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.workers import Workers
-from policysim.scenarios.sweep import as_toml
 from policysim.scenarios.validation import blaming
 from policysim.sim.errors import InputError
 from policysim.sim.schema import suggestion
@@ -61,14 +59,14 @@ def solve(
 def trace(study: Study, policy: str, replication: int, days: int | None, product: str | None = None) -> pd.DataFrame:
     resolved = _only_case(study)
     with study.scenario.blaming(resolved.case.label):
-        count, whole_run = resolved.case.run.replications, resolved.warmup_days + resolved.days
+        count = most_replications(resolved.case) if resolved.case.run.precision else resolved.case.run.replications
         if not 0 <= replication < count:
             raise InputError(f"there is no replication {replication}. They are numbered from 0 to {count - 1}.")
         if days is not None and days < 1:
             raise InputError(f"days must be at least 1, not {days}.")
         with Workers(None) as workers:
             contender = _contender(resolved, policy, product, workers)
-        (stage,) = resolved.stages
+        (stage,), whole_run = resolved.stages, contender.warmup_days + contender.days
         return STAGES[stage].part("trace").trace(contender, replication, min(days or whole_run, whole_run))
 
 
@@ -85,12 +83,10 @@ def _contender(case: ResolvedCase, policy: str, product: str | None, workers: Wo
     check_code(case, product)
     if case.is_catalogue:
         return contender_of(case, policy, product, workers)
-    return prepare([(case, policy, case.policy(policy))], workers)[0]
+    return prepare(case, {policy: case.policy(policy)}, workers)[0]
 
 
 def _only_case(study: Study) -> ResolvedCase:
     if len(study.cases) > 1:
-        first = {key: values[0] for key, values in study.scenario.settings["sweep"].items()}
-        example = shlex.join(word for key, value in first.items() for word in ("--set", f"{key}={as_toml(value)}"))
-        raise InputError(f"the sweep makes {len(study.cases):,} cases. Choose one, as in: {example}")
+        raise InputError(f"the sweep makes {len(study.cases):,} cases. Choose one by its number or label: --case 1")
     return study.cases[0]

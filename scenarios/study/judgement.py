@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from policysim.policies.plans import Limit
@@ -90,6 +91,25 @@ class Judgement:
         own, others = (self.shifts[name].of(metric, self.columns[name]) for name in (policy, other))
         return statistics.widened(found, own - others, self.shifts[policy].freedom, confidence, family)
 
+    @cached_property
+    def acceptable(self) -> list[str]:
+        """Those that meet the requirements or, if none does, all that could be rolled out. Cheapest first."""
+        return sorted(list(filter(self.meets, self.checks)) or self.checks, key=self.cost)
+
+    def could_be_best(self) -> list[str]:
+        """Those that no other is shown to beat. The truly cheapest has so many rivals that could, by chance."""
+        ranked, rivals = self.acceptable, len(self.acceptable) - 1
+        return [
+            policy
+            for at, policy in enumerate(ranked)
+            if not any(self.difference(COST, policy, other, rivals).low > 0 for other in ranked[:at])
+        ]
+
+    def regret(self, policy: str) -> Interval:
+        """Its cost above that of the cheapest acceptable policy."""
+        best = self.acceptable[0]
+        return Interval(0, 0, 0) if policy == best else self.difference(COST, policy, best, len(self.checks) - 1)
+
     def needs_history(self, policy: str) -> bool:
         """Whether the error of the fit would leave a comparison undecided, however many replications there were."""
         if not self.shifts:
@@ -107,8 +127,8 @@ class Judgement:
         found = self.differences[policy][COST.name]
         return statistics.replications_needed(found, self.margin, self.case.run.replications)
 
-    def rows(self) -> dict[str, list[Row]]:
-        """The rows of the tables `backtest`, `summary`, `differences` and `requirements`."""
+    def rows(self) -> dict[str, list[Any]]:
+        """The rows of the tables `backtest`, `summary`, `regrets`, `differences` and `requirements`."""
         case = self.case.label
         metrics, run = [COST, *self.service], self.case.run
         replayed = self.replay.rows(metrics, self.case.baseline, run.confidence) if self.replay else []
@@ -119,6 +139,7 @@ class Judgement:
                 for policy, estimates in self.estimates.items()
                 for metric, found in estimates.items()
             ],
+            "regrets": [(case, policy, *self.regret(policy), policy in self.acceptable) for policy in self.checks],
             "differences": [
                 self._difference_row(policy, metric) for policy, found in self.differences.items() for metric in found
             ],

@@ -2,66 +2,102 @@
 
 import json
 import platform
+import sys
 from typing import Any
 
-from policysim.scenarios.stages import STAGES
+from policysim.scenarios.compute.keys import versions
+from policysim.scenarios.study import precision
 from policysim.scenarios.study.cases import ResolvedCase, Study
 from policysim.scenarios.study.findings import FORMAT_VERSION
 from policysim.scenarios.study.judgement import Judgement
-from policysim.scenarios.study.keys import digest, versions
 from policysim.scenarios.study.recommendation import Recommendation, recommend
+from policysim.scenarios.study.runner import Outcome
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.wording import joined, measure
+from policysim.scenarios.study.wording import joined, measure, naming
+from policysim.sim.errors import InputError, RunError
+
+MOST_SHARED = 5000
 
 
-def contents(study: Study) -> dict[str, int]:
-    """The replications of each policy in each case, by a hash of all else that its figures and verdict depend on."""
-    found = {}
-    for resolved in study.cases:
-        case = resolved.case
-        run = case.run.model_dump(exclude={"replications", "currency", "days", "warmup_days"})
-        shared = digest(versions()["policysim"], case.label, case.baseline, run, resolved.warmup_days, resolved.days)
-        for name, policy in resolved.policies.items():
-            assignments = {decision: assignment.key for decision, assignment in policy.items()}
-            found[digest(shared, resolved.models, name, assignments)] = case.run.replications
-    return found
+class Record:
+    """Built case by case. Cases share the parts that are equal, so that a long sweep takes little memory."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._shared = study, dict[int, Any]()
+        self._cases, self._recommendations, self._failures = dict[str, Any](), dict[str, Any](), dict[str, Any]()
+
+    def add(self, outcome: Outcome, number: int) -> str | None:
+        """Returns the recommended policy."""
+        case, judged = outcome.resolved.case, outcome.judged
+        own: dict[str, Any] = {"number": number, "values": case.values} | _case_record(
+            outcome.resolved, judged, outcome.contenders
+        )
+        advice = recommend(judged, own["policies"][case.baseline]["origin"])
+        self._cases[case.label] = self._sharing(_as_read_back(own))
+        fields = _recommendation_record(advice, case.span) | {"could_be_best": judged.could_be_best()}
+        self._recommendations[case.label] = self._sharing(_as_read_back(fields))
+        return advice.policy
+
+    def add_failure(self, resolved: ResolvedCase, number: int, error: Exception) -> None:
+        case, is_expected = resolved.case, isinstance(error, InputError | RunError)
+        message = str(error).removeprefix(f"case {case.label}, ") if is_expected else f"{type(error).__name__}: {error}"
+        self._failures[case.label] = _as_read_back({"number": number, "values": case.values, "error": message})
+
+    def whole(self, conclusions: list[dict[str, Any]], robustness: list[dict[str, Any]]) -> dict[str, Any]:
+        scenario, first = self._study.scenario, self._study.cases[0].case
+        return {
+            "format_version": FORMAT_VERSION,
+            "name": first.name,
+            "recommendation": self._recommendations,
+            "failures": self._failures,
+            **_as_read_back(
+                {
+                    "conclusions": conclusions,
+                    "robustness": robustness,
+                    "seed": first.run.seed,
+                    "source": scenario.source,
+                    "changes": scenario.changes,
+                    "scenario": scenario.settings,
+                    "factors": scenario.sweep.keys,
+                    "versions": {"python": platform.python_version(), **versions()},
+                    "inputs": scenario.hashes | self._study.inputs.hashes,
+                    "metrics": [vars(metric) for metric in first.metrics.values()],
+                }
+            ),
+            "cases": self._cases,
+            "contents": {
+                key: size
+                for label, own in self._study.contents.items()
+                if label in self._cases
+                for key, size in own.items()
+            },
+        }
+
+    def _sharing(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return sys.intern(value)
+        if not isinstance(value, dict | list) or len(self._study.cases) == 1:
+            return value
+        if (known := self._shared.get(key := hash(repr(value)))) == value:
+            return known
+        if isinstance(value, dict):
+            value = {sys.intern(name): self._sharing(item) for name, item in value.items()}
+        if len(self._shared) < MOST_SHARED:
+            self._shared[key] = value
+        return value
 
 
-def run_record(study: Study, judged: list[Judgement], contenders: list[dict[str, Contender]]) -> dict[str, Any]:
-    scenario, first = study.scenario, study.cases[0].case
-    cases, recommendations = {}, {}
-    for resolved, judgement, policies in zip(study.cases, judged, contenders, strict=True):
-        case = cases[resolved.case.label] = _case_record(resolved, judgement, policies)
-        recommendation = recommend(judgement, case["policies"][resolved.case.baseline]["origin"])
-        recommendations[resolved.case.label] = _recommendation_record(recommendation, resolved.case.span)
-    record = {
-        "format_version": FORMAT_VERSION,
-        "name": first.name,
-        "recommendation": recommendations,
-        "conclusions": [
-            STAGES[stage].part(module).conclude(study, judged)
-            for stage in first.stages
-            for key, module in STAGES[stage].conclusions.items()
-            if key in scenario.settings["sweep"] and len(study.cases) > 1
-        ],
-        "seed": first.run.seed,
-        "source": scenario.source,
-        "changes": scenario.changes,
-        "scenario": scenario.settings,
-        "versions": {"python": platform.python_version(), **versions()},
-        "inputs": study.input_hashes,
-        "metrics": [vars(metric) for metric in first.metrics.values()],
-        "cases": cases,
-        "contents": contents(study),
-    }
-    # As it will be read back: strict JSON, with null for an interval that does not exist.
-    return json.loads(json.dumps(record, default=str), parse_constant=lambda _: None)
+def _as_read_back(value: Any) -> Any:
+    """Strict JSON, with null for an interval that does not exist."""
+    return json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
 
 
 def _case_record(resolved: ResolvedCase, judged: Judgement, contenders: dict[str, Contender]) -> dict[str, Any]:
     case, stages = resolved.case, resolved.stages
     caveats = [caveat for stage in stages.values() for caveat in stage.caveats]
     caveats += resolved.part("caveats").caveats(resolved, judged, contenders)
+    caveats += naming({name: filter(None, [contender.warmup_doubt]) for name, contender in contenders.items()})
+    caveats += precision.doubts(judged)
     unsettled = [f'"{name}"' for name, contender in contenders.items() if not contender.converged]
     if unsettled:
         caveats.append(
@@ -72,6 +108,7 @@ def _case_record(resolved: ResolvedCase, judged: Judgement, contenders: dict[str
     return {
         "baseline": case.baseline,
         "oracles": case.oracles,
+        "is_retuned": case.told is None,
         "span": {"name": case.span, "days": case.span_days},
         "cost_note": " ".join(stage.cost_note.format(**figures) for stage in stages.values()),
         "run": case.run.model_dump() | {"days": resolved.days, "warmup_days": resolved.warmup_days},
@@ -93,6 +130,10 @@ def _policy_record(contender: Contender) -> dict[str, Any]:
         "description": _description(contender),
         "origin": next((plan.origin for plan in plans if plan.origin != "given"), "given"),
         "converged": contender.converged,
+        "warmup": {
+            "days": max(part.warmup_days for part in contender.parts or [contender]),
+            "is_enough": None if contender.warmup_doubt is None else not contender.warmup_doubt,
+        },
         "notes": [note for plan in plans for note in plan.notes],
         "controllers": {
             decision: assignment.options.model_dump() | plan.settings

@@ -1,112 +1,132 @@
-"""Prepare every policy, evaluate it in blocks, and judge each case."""
+"""One case: prepare its policies, evaluate them in blocks, and judge them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from policysim.scenarios.catalogue import parts, simulation
-from policysim.scenarios.catalogue.outcome import kept_metrics
-from policysim.scenarios.study.cases import Assignment, ResolvedCase, Study
+from policysim.scenarios.catalogue.outcome import judge, kept_metrics
+from policysim.scenarios.compute.workers import Workers
+from policysim.scenarios.study import precision
+from policysim.scenarios.study.cases import Assignment, ResolvedCase
+from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.statistics import Columns
 from policysim.scenarios.study.tasks import Contender, Prepare, unpacked
-from policysim.scenarios.study.workers import Workers
+from policysim.scenarios.study.warmup import settled
 from policysim.sim.arrays import Floats
+from policysim.sim.errors import RunError
 from policysim.sim.estimates import ratio
-from policysim.sim.metrics import Metric
+from policysim.sim.metrics import COST
+from policysim.sim.streams import Purpose
 
-Entry = tuple[ResolvedCase, str, dict[str, Assignment]]  # a case, a policy's name and its controllers
+Policies = Mapping[str, dict[str, Assignment]]
 
 
-def prepare(entries: Sequence[Entry], workers: Workers, optional: bool = False) -> list[Contender]:
-    """Controllers with the same inputs are prepared once. Optional policies that fail are left out."""
+@dataclass(frozen=True)
+class Outcome:
+    resolved: ResolvedCase  # with the number of replications that it had
+    contenders: dict[str, Contender]
+    judged: Judgement
+    replications: dict[str, Floats]  # by metric, every policy's end to end
+    products: pd.DataFrame | None
+
+
+def run_case(case: ResolvedCase, workers: Workers, block_size: int | None = None) -> Outcome:
+    contenders = {contender.name: contender for contender in prepare(case, case.policies, workers)}
+    if case.case.run.precision:
+        case = _after_a_pilot(case, list(contenders.values()), workers)
+    metrics, count = (
+        [metric for metric in case.case.metrics.values() if metric.per_replication],
+        case.case.run.replications,
+    )
+    names, by_product = [metric.name for metric in metrics], dict[str, Columns]()
+    values = evaluate(list(contenders.values()), count, names, workers, block_size, case, by_product)
+    rows = dict(zip(names, values, strict=True))
+    for metric in metrics:
+        if metric.kind == "ratio":
+            rows[metric.name][:] = ratio(metric, *(rows[name] for name in metric.of))
+    columns: dict[str, Columns] = {
+        policy: {name: row[at * count : (at + 1) * count] for name, row in rows.items()}
+        for at, policy in enumerate(contenders)
+    }
+    if any(stage.products for stage in case.stages.values()):
+        judged, products = judge(case, contenders, columns, by_product, workers)
+        return Outcome(case, contenders, judged, rows, products)
+    return Outcome(case, contenders, Judgement(case.case, case.limits, columns, case.vital_limits), rows, None)
+
+
+def prepare(case: ResolvedCase, policies: Policies, workers: Workers, optional: bool = False) -> list[Contender]:
+    """Each with the warm-up that it needs. Optional policies that fail are left out."""
+    return settled(case, prepared(case, policies, workers, optional), workers)
+
+
+def prepared(case: ResolvedCase, policies: Policies, workers: Workers, optional: bool = False) -> list[Contender]:
+    """Controllers with the same inputs are prepared once."""
+    if case.is_catalogue:
+        products = case.stages["shop"].products
+        return [parts.prepare(case, name, products, case.warmup_days, case.days, workers) for name in policies]
     tasks = {
         assignment.key: Prepare(assignment, f"policies.{name}.{decision}", optional)
-        for case, name, policy in entries
+        for name, policy in policies.items()
         for decision, assignment in (case.referees | policy).items()
     }
     results = workers.run("Tuning, solving and training", list(tasks.values()))
     plans = {task.assignment.key: unpacked(arrays) for task, arrays in results if arrays}
     return [
         Contender.of(case, name, policy, plans)
-        for case, name, policy in entries
+        for name, policy in policies.items()
         if all(assignment.key in plans for assignment in policy.values())
     ]
 
 
 def evaluate(
     contenders: Sequence[Contender],
-    replications: Sequence[int],
+    count: int,
     names: Sequence[str],
     workers: Workers,
     block_size: int | None = None,
+    case: ResolvedCase | None = None,
+    by_product: dict[str, Columns] | None = None,
 ) -> Floats:
-    """A row for each named metric, holding the contenders' replications end to end. Derived ones are left unset."""
-    starts = np.cumsum([0, *replications])
-    first_column = {id(contender): start for contender, start in zip(contenders, starts, strict=False)}
-    tasks = [
-        block
-        for contender, count in zip(contenders, replications, strict=True)
-        for block in (() if contender.parts else contender.blocks(count, block_size))
-    ]
-    values = np.empty((len(names), starts[-1]))
+    """A row for each named metric, holding the contenders' replications end to end. Derived ones are left unset.
+
+    `by_product` is filled, for a catalogue, with what the case needs of each product.
+    """
+    values, row_of = np.empty((len(names), count * len(contenders))), {name: row for row, name in enumerate(names)}
+    first_column = {id(contender): at * count for at, contender in enumerate(contenders)}
+
+    def fill(contender: Contender, start: int, totals: Mapping[str, Floats]) -> None:
+        start += first_column[id(contender)]
+        for name in totals.keys() & row_of.keys():
+            values[row_of[name], start : start + len(totals[name])] = totals[name]
+
+    tasks = [block for each in contenders if not each.parts for block in each.blocks(count, block_size, workers.store)]
     for task, arrays in workers.run("Simulating", tasks):
-        start = first_column[id(task.contender)] + task.replications.start
-        for row, name in enumerate(names):
-            if name in arrays:
-                values[row, start : start + len(task.replications)] = arrays[name]
+        fill(
+            task.contender, task.replications.start, dict(zip(arrays["names"].tolist(), arrays["totals"], strict=True))
+        )
+    for whole in (contender for contender in contenders if contender.parts):
+        totals, own = simulation.simulate(whole.parts, count, workers, kept_metrics(case) if case else (), block_size)
+        fill(whole, 0, totals)
+        if by_product is not None:
+            by_product[whole.name] = own
     return values
 
 
-def simulate(
-    study: Study, workers: Workers, block_size: int | None
-) -> tuple[list[dict[str, Contender]], list[dict[str, Columns]], list[dict[str, Columns]], pd.DataFrame]:
-    """By case and policy: the contenders, their replications, and a catalogue's by product. Then all in one table."""
-    entries = [(case, name, policy) for case in study.cases for name, policy in case.policies.items()]
-    plain = iter(prepare([entry for entry in entries if not entry[0].is_catalogue], workers))
-    contenders = [
-        parts.prepare(case, name, case.stages["shop"].products, case.warmup_days, case.days, workers)
-        if case.is_catalogue
-        else next(plain)
-        for case, name, _ in entries
+def _after_a_pilot(case: ResolvedCase, contenders: list[Contender], workers: Workers) -> ResolvedCase:
+    pilots = [
+        replace(whole, purpose=Purpose.PILOT, parts=tuple(replace(part, purpose=Purpose.PILOT) for part in whole.parts))
+        for whole in contenders
     ]
-    counts = [case.case.run.replications for case, _, _ in entries]
-    metrics = [metric for metric in study.cases[0].case.metrics.values() if metric.per_replication]
-    names = [metric.name for metric in metrics]
-    values = evaluate(contenders, counts, names, workers, block_size)
-    by_product: dict[str, dict[str, Columns]] = {case.case.label: {} for case in study.cases}
-    for (case, name, _), whole, end, count in zip(entries, contenders, np.cumsum(counts), counts, strict=True):
-        if whole.parts:
-            totals, by_product[case.case.label][name] = simulation.simulate(
-                whole.parts, count, workers, kept_metrics(case), block_size
-            )
-            for metric, total in totals.items():
-                values[names.index(metric), end - count : end] = total
-    _fill_ratios(metrics, dict(zip(names, values, strict=True)))
-
-    prepared, pieces = iter(contenders), iter(np.split(values, np.cumsum(counts)[:-1], axis=1))
-    by_case = [{name: next(prepared) for name in case.policies} for case in study.cases]
-    columns: list[dict[str, Columns]] = [
-        {name: dict(zip(names, next(pieces), strict=True)) for name in case.policies} for case in study.cases
-    ]
-    table = {
-        "case": _repeated((contender.case_label for contender in contenders), counts),
-        "policy": _repeated((contender.name for contender in contenders), counts),
-        "replication": np.concatenate([np.arange(count) for count in counts]),
-        **dict(zip(names, values, strict=True)),
-    }
-    return by_case, columns, list(by_product.values()), pd.DataFrame(table, copy=False)
-
-
-def _fill_ratios(metrics: list[Metric], rows: dict[str, Floats]) -> None:
-    for metric in metrics:
-        if metric.kind == "ratio":
-            rows[metric.name][:] = ratio(metric, *(rows[name] for name in metric.of))
-
-
-def _repeated(labels: Iterable[str], counts: list[int]) -> pd.Categorical:
-    once = list(labels)
-    codes = {label: code for code, label in enumerate(dict.fromkeys(once))}
-    return pd.Categorical.from_codes(
-        np.repeat(np.array([codes[label] for label in once], np.int16), counts), list(codes)
+    try:
+        (costs,) = evaluate(pilots, precision.pilot_size(case.case), [COST.name], workers)
+    except RunError as error:
+        error.add_note("That was in the pilot for run.precision, whose draws differ from those of `trace`.")
+        raise
+    count = precision.replications_for(case.case, dict(zip(case.policies, costs.reshape(len(pilots), -1), strict=True)))
+    run = case.case.run.model_copy(
+        update={"replications": count, "max_replications": precision.most_replications(case.case)}
     )
+    return replace(case, case=replace(case.case, run=run))

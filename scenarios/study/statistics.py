@@ -110,9 +110,13 @@ def replications_needed(cost_difference: Interval, margin: float, replications: 
     room = max(size, margin - size)
     if room == 0 or math.isnan(cost_difference.low):
         return math.nan
-    needed = max(replications * (cost_difference.half_width / room) ** 2, replications + 1)
-    unit = 10 ** max(math.floor(math.log10(needed)) - 1, 0)
-    return math.ceil(needed / unit) * unit
+    return rounded_up(max(replications * (cost_difference.half_width / room) ** 2, replications + 1))
+
+
+def rounded_up(count: float) -> int:
+    """To two significant digits."""
+    unit = 10 ** max(math.floor(math.log10(count)) - 1, 0)
+    return math.ceil(count / unit) * unit
 
 
 def _quantile(values: Floats, level: float, confidence: float) -> Interval:

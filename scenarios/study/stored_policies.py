@@ -36,7 +36,7 @@ CLASSES = {
 
 def packed(contenders: list[dict[str, Contender]]) -> bytes | None:
     """None where there is nothing to decide with."""
-    if len(contenders) > MOST_CASES or not next(iter(contenders[0].values())).models.keys() <= set(STAGES_KEPT):
+    if not next(iter(contenders[0].values())).models.keys() <= set(STAGES_KEPT):
         return None
     objects: list[Any] = []
     numbers: dict[int, int] = {}

@@ -12,17 +12,16 @@ import numpy as np
 
 from policysim.policies.plans import Plan
 from policysim.scenarios.catalogue.products import Product
+from policysim.scenarios.compute.keys import digest
+from policysim.scenarios.compute.store import Arrays, Store
 from policysim.scenarios.study.cases import Assignment, ResolvedCase
-from policysim.scenarios.study.keys import digest
-from policysim.scenarios.sweep import ONLY_CASE
+from policysim.scenarios.sweeps.keys import ONLY_CASE
 from policysim.scenarios.validation import blaming
-from policysim.sim.arrays import Array, Ints
+from policysim.sim.arrays import Ints
 from policysim.sim.decisions import Controller
 from policysim.sim.errors import DecisionError, InputError, RunError
 from policysim.sim.streams import Purpose, Streams
 from policysim.sim.world import World, lanes_for
-
-Arrays = dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Prepare:
     place: str  # for messages
     optional: bool = False  # the user did not ask for it, so a failure gives an empty result
 
-    @property
+    @cached_property
     def key(self) -> str:
         return digest(self.assignment.key, self.optional)
 
@@ -71,6 +70,8 @@ class Contender:
     parts: tuple["Contender", ...] = ()  # of a catalogue, which does not run as one world
     products: tuple[Product, ...] = ()  # of such a part
     lenders: dict[str, str] = field(default_factory=dict)  # by decision, another policy whose random draws it takes
+    lead_in: int = 0  # the days by which its warm-up was lengthened
+    warmup_doubt: str | None = None  # a caveat with a gap for its name, "" if the check was passed; None if not checked
 
     @classmethod
     def of(cls, case: ResolvedCase, name: str, policy: dict[str, Assignment], plans: dict[str, Plan]) -> "Contender":
@@ -84,9 +85,18 @@ class Contender:
     @cached_property
     def key(self) -> str:
         assignments = {decision: assignment.key for decision, (assignment, _) in self.controllers.items()}
-        return digest(
-            self.name, self.models, assignments, self.seed, self.warmup_days, self.days, self.purpose, self.lenders
-        )
+        return digest(self.name, self.models, assignments, self.streams, self.warmup_days, self.days, self.lenders)
+
+    @property
+    def streams(self) -> Streams:
+        return Streams(self.seed, self.purpose, self.lead_in)
+
+    def earlier(self, days: int) -> "Contender":
+        """With a longer warm-up, and the same draws on the measured days. The calendar must repeat after `days`."""
+        if not days:
+            return self
+        models = {name: model.later(days) if hasattr(model, "later") else model for name, model in self.models.items()}
+        return replace(self, models=models, warmup_days=self.warmup_days + days, lead_in=self.lead_in + days)
 
     @property
     def plans(self) -> list[Plan]:
@@ -104,7 +114,7 @@ class Contender:
         day: int = 0,
         wrapped: Callable[[Controller], Controller] = lambda controller: controller,
     ) -> Iterator[World]:
-        lanes, streams = lanes_for(self.models, replications), Streams(self.seed, self.purpose)
+        lanes, streams = lanes_for(self.models, replications), self.streams
         controllers = {}
         for decision, (assignment, plan) in (self.controllers | self.referees).items():
             own = lanes_for(self.models, replications, decision)
@@ -125,10 +135,10 @@ class Contender:
         size = min(model.replications_per_world or len(replications) for model in self.models.values())
         return [replications[first : first + size] for first in range(0, len(replications), size)]
 
-    def blocks(self, replications: int, block_size: int | None = None) -> list["Evaluate"]:
+    def blocks(self, replications: int, block_size: int | None = None, store: Store | None = None) -> list["Evaluate"]:
         lanes = min(model.lanes_per_task(self.warmup_days + self.days) for model in self.models.values())
         size = block_size or max(lanes // lanes_for(self.models, range(1)).size, 1)
-        return [Evaluate(self, range(start, min(start + size, replications))) for start in range(0, replications, size)]
+        return [Evaluate(self, block) for block in (store or Store()).blocks(Evaluate(self, range(replications)), size)]
 
 
 @dataclass(frozen=True)
@@ -140,9 +150,13 @@ class Evaluate:
 
     @property
     def key(self) -> str:
-        return digest(self.contender.key, self.replications.start, self.replications.stop)
+        return self.contender.key
 
     def __call__(self) -> Arrays:
+        measured = self.measured()  # stacked, since a stored block costs time for each of its arrays
+        return {"names": np.array(list(measured)), "totals": np.array(list(measured.values()))}
+
+    def measured(self) -> Arrays:
         contender, parts = self.contender, []
         for replications in contender.shared_worlds(self.replications):
             with contender.world(replications) as world:

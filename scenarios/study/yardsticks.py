@@ -1,26 +1,28 @@
 """How far each policy is from the best possible: against the optimum or, failing that, a lower bound on it."""
 
+import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
+from policysim.scenarios.compute.keys import digest
+from policysim.scenarios.compute.store import Arrays
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.schema import RunSettings
+from policysim.scenarios.stages import STAGES
 from policysim.scenarios.study import statistics
 from policysim.scenarios.study.cases import Assignment, ResolvedCase
-from policysim.scenarios.study.findings import Tables
+from policysim.scenarios.study.findings import Rows
 from policysim.scenarios.study.judgement import Judgement
-from policysim.scenarios.study.runner import evaluate, prepare
+from policysim.scenarios.study.runner import Outcome, evaluate, prepare
 from policysim.scenarios.study.tasks import Contender
-from policysim.scenarios.study.workers import Workers
 from policysim.sim.arrays import Floats
 from policysim.sim.metrics import COST
 
-GAP = ["gap", "low", "high"]
-
 Policy = dict[str, Assignment]
-Known = dict[tuple[str, ...], tuple[Contender, Floats]]  # by case and controllers, the cost in each replication
+Known = dict[tuple[str, ...], tuple[Contender, Floats]]  # by controllers, the cost in each replication
 
 
 class Contrast(NamedTuple):
@@ -33,34 +35,41 @@ class Contrast(NamedTuple):
     sentence: Callable[[statistics.Interval, float, RunSettings], str]  # from the saving, and the cost without
 
 
-def measure(
-    cases: list[ResolvedCase], contenders: list[dict[str, Contender]], judged: list[Judgement], workers: Workers
-) -> Tables:
-    optima, contrasts = {}, []
-    for resolved, listed in zip(cases, contenders, strict=True):
-        part = resolved.part("bounds")
-        if found := part.optimum(resolved, listed):
-            optima[resolved.case.label] = resolved, resolved.policies[found] if isinstance(found, str) else found
-        contrasts += [(resolved, contrast) for contrast in getattr(part, "contrasts", lambda _: [])(resolved)]
-    sides = [(resolved, policy) for resolved, contrast in contrasts for policy in (*contrast.without, contrast.having)]
-    known = _costs([*optima.values(), *sides], cases, contenders, judged, workers)
+@dataclass(frozen=True)
+class LowerBound:
+    case: ResolvedCase
 
-    rows, bounds = [], []
-    for resolved, judgement in zip(cases, judged, strict=True):
-        case = resolved.case
-        if case.label in optima and (best := known.get(_key(*optima[case.label]))):
-            contender, reference = best
-            exact = all(plan.exact for plan in contender.plans)
-            rows += [(case.label, policy, reference.mean(), exact, *gap) for policy, gap in _gaps(judgement, reference)]
-            continue
-        if found := resolved.part("bounds").lower_bound(resolved):
-            gaps = _gaps(judgement, np.full(case.run.replications, found.cost))
+    @property
+    def key(self) -> str:
+        return digest("lower bound", self.case.models, self.case.days)
+
+    def __call__(self) -> Arrays:
+        return {"bound.json": np.array(json.dumps(self.case.part("bounds").lower_bound(self.case), default=bool))}
+
+
+def measure(outcome: Outcome, workers: Workers) -> Rows:
+    """A catalogue's optimum is not solved for unasked, since that takes as long as a `dp` policy."""
+    case, judged, label = outcome.resolved, outcome.judged, outcome.resolved.case.label
+    if case.is_catalogue or not all(STAGES[stage].has_bounds for stage in case.stages):
+        return {}
+    bounds = case.part("bounds")
+    optimum = bounds.optimum(case, outcome.contenders)
+    optimum = case.policies[optimum] if isinstance(optimum, str) else optimum
+    contrasts: list[Contrast] = bounds.contrasts(case) if hasattr(bounds, "contrasts") else []
+    sides = [policy for contrast in contrasts for policy in (*contrast.without, contrast.having)]
+    known = _costs([*filter(None, [optimum]), *sides], outcome, workers)
+    rows = {"contrasts": [row for contrast in contrasts for row in _contrasted(case, contrast, known)]}
+    if optimum and (best := known.get(_key(optimum))):
+        contender, reference = best
+        exact = all(plan.exact for plan in contender.plans)
+        rows["optimum"] = [(label, policy, reference.mean(), exact, *gap) for policy, gap in _gaps(judged, reference)]
+    elif hasattr(bounds, "lower_bound"):
+        ((_, arrays),) = workers.run("Bounding the optimum", [LowerBound(case)])
+        if found := json.loads(arrays["bound.json"].item()):
+            gaps = _gaps(judged, np.full(case.case.run.replications, found[0]))
             if not any(gap.high < 0 for _, gap in gaps):  # or else the run is too short to stand for the long run
-                bounds += [(case.label, policy, *found, *gap) for policy, gap in gaps]
-    return {
-        "optimum": pd.DataFrame(rows, columns=["case", "policy", "optimal_cost", "exact", *GAP]),
-        "lower_bound": pd.DataFrame(bounds, columns=["case", "policy", "bound", "exact", "basis", *GAP]),
-    } | _contrasted(contrasts, known)
+                rows["lower_bound"] = [(label, policy, *found, *gap) for policy, gap in gaps]
+    return rows
 
 
 def _gaps(judged: Judgement, reference: Floats) -> list[tuple[str, statistics.Interval]]:
@@ -70,44 +79,33 @@ def _gaps(judged: Judgement, reference: Floats) -> list[tuple[str, statistics.In
     ]
 
 
-def _contrasted(contrasts: list[tuple[ResolvedCase, Contrast]], known: Known) -> Tables:
-    rows = []
-    for resolved, contrast in contrasts:
-        keys = [_key(resolved, policy) for policy in (contrast.having, *contrast.without)]
-        if known.keys() >= set(keys):
-            having, *others = (known[key][1] for key in keys)
-            without = min(others, key=np.mean)
-            run, cost = resolved.case.run, without.mean()
-            saving = statistics.interval(without - having, run.confidence)
-            share, sentence = saving.mean / cost if cost else 0.0, contrast.sentence(saving, cost, run)
-            rows.append((resolved.case.label, contrast.name, contrast.label, *saving, share, sentence))
-    columns = ["case", "name", "label", "saving", "low", "high", "share", "sentence"]
-    return {"contrasts": pd.DataFrame(rows, columns=columns)} if rows else {}
+def _contrasted(case: ResolvedCase, contrast: Contrast, known: Known) -> list[tuple[object, ...]]:
+    keys = [_key(policy) for policy in (contrast.having, *contrast.without)]
+    if not known.keys() >= set(keys):
+        return []
+    having, *others = (known[key][1] for key in keys)
+    without = min(others, key=np.mean)
+    run, cost = case.case.run, without.mean()
+    saving = statistics.interval(without - having, run.confidence)
+    share, sentence = saving.mean / cost if cost else 0.0, contrast.sentence(saving, cost, run)
+    return [(case.case.label, contrast.name, contrast.label, *saving, share, sentence)]
 
 
-def _key(case: ResolvedCase, policy: Policy) -> tuple[str, ...]:
-    return case.case.label, *(assignment.key for assignment in policy.values())
+def _key(policy: Policy) -> tuple[str, ...]:
+    return tuple(assignment.key for assignment in policy.values())
 
 
-def _costs(
-    wanted: list[tuple[ResolvedCase, Policy]],
-    cases: list[ResolvedCase],
-    contenders: list[dict[str, Contender]],
-    judged: list[Judgement],
-    workers: Workers,
-) -> Known:
+def _costs(wanted: list[Policy], outcome: Outcome, workers: Workers) -> Known:
     """Of the listed policies, and of the wanted ones that can be solved."""
+    case, count = outcome.resolved, outcome.resolved.case.run.replications
     known = {
-        _key(case, policy): (listed[name], judgement.columns[name][COST.name])
-        for case, listed, judgement in zip(cases, contenders, judged, strict=True)
+        _key(policy): (outcome.contenders[name], outcome.judged.columns[name][COST.name])
         for name, policy in case.policies.items()
-        if not case.is_catalogue
     }
-    unlisted = {_key(case, policy): (case, "the optimum", policy) for case, policy in wanted}
-    solved = prepare([entry for key, entry in unlisted.items() if key not in known], workers, optional=True)
-    replications = {resolved.case.label: resolved.case.run.replications for resolved in cases}
-    counts = [replications[contender.case_label] for contender in solved]
-    (costs,) = evaluate(solved, counts, [COST.name], workers)
-    for contender, part in zip(solved, np.split(costs, np.cumsum(counts, dtype=int)), strict=False):
-        known[contender.case_label, *(each.key for each, _ in contender.controllers.values())] = contender, part
+    unlisted = {_key(policy): policy for policy in wanted if _key(policy) not in known}
+    named = {f"yardstick {key[0]}": policy for key, policy in unlisted.items()}
+    solved = prepare(case, named, workers, optional=True)
+    (costs,) = evaluate(solved, count, [COST.name], workers)
+    for contender, own in zip(solved, costs.reshape(-1, count), strict=True):
+        known[_key(named[contender.name])] = contender, own
     return known

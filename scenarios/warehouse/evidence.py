@@ -59,7 +59,7 @@ class _Watcher:
 
 def illustrate(contender: Contender, replications: int) -> Tables:
     model: WarehouseModel = contender.models["warehouse"]
-    draws = model.draws(Streams(contender.seed), 0)
+    draws = model.draws(contender.streams, 0)
     days = range(contender.warmup_days, contender.warmup_days + min(contender.days, SEARCHED_DAYS))
     day = max(days, key=lambda day: len(model.orders.on(day, draws).numbers))
     orders = model.orders.on(day, draws)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from policysim.scenarios.study import statistics
-from policysim.scenarios.study.cases import Study
+from policysim.scenarios.study.cases import ResolvedCase
 from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.recommendation import recommend
 from policysim.scenarios.study.wording import counted, key_in_words, money, money_range, stated
-from policysim.scenarios.sweep import case_values
+from policysim.scenarios.sweeps.keys import shown
 from policysim.sim.metrics import COST
 
 KEY = "warehouse.robots"
@@ -95,15 +95,15 @@ class Sizing:
         ]
 
 
-def conclude(study: Study, judged: list[Judgement]) -> dict[str, Any]:
+def conclude(cases: list[tuple[ResolvedCase, Judgement]]) -> dict[str, Any]:
     """Each combination of the other swept values is sized apart."""
-    keys, groups = list(study.scenario.settings["sweep"]), defaultdict(list)
-    for values, resolved, judgement in zip(case_values(study.scenario.settings), study.cases, judged, strict=True):
-        others = [f"{key_in_words(key)} = {value}" for key, value in zip(keys, values, strict=True) if key != KEY]
+    groups = defaultdict(list)
+    for resolved, judgement in cases:
+        others = [f"{key_in_words(key)} = {shown(value)}" for key, value in resolved.case.values.items() if key != KEY]
         model = resolved.models["warehouse"]
         groups[", ".join(others)].append((model.robots, len(model.chargers), judgement))
-    sizings = {others: Sizing(cases) for others, cases in groups.items()}
-    aim = "meets the requirements" if study.cases[0].limits else "keeps up with the orders"
+    sizings = {others: Sizing(alike) for others, alike in groups.items()}
+    aim = "meets the requirements" if cases[0][0].limits else "keeps up with the orders"
     first = next(iter(sizings.values()))
     if len(sizings) == 1:
         sentence, *remarks = first.sentences(aim)

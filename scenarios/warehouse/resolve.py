@@ -87,6 +87,7 @@ def resolve(warehouse: WarehouseParameters, inputs: Inputs, run: RunSettings) ->
         briefs={"routing": model.site},
         replications=2 if model.is_certain else REPLICATIONS,
         vital_limits=(KEEPS_UP,),
+        is_steady=not isinstance(model.orders, RecordedOrders),
     )
 
 

@@ -9,7 +9,6 @@ from policysim.scenarios.study.events import check_count
 from policysim.scenarios.study.tasks import Contender
 from policysim.scenarios.study.wording import counted, number
 from policysim.scenarios.warehouse.activities import activities
-from policysim.sim.streams import Streams
 from policysim.sim.warehouse.fleet import Errand
 from policysim.sim.warehouse.hours import DAY, INSTANT, clock_text, time_of_day
 from policysim.sim.warehouse.model import WarehouseModel
@@ -34,7 +33,7 @@ def trace(contender: Contender, replication: int, days: int) -> pd.DataFrame:
     with contender.world(range(replication, replication + 1)) as world:
         world.stages["warehouse"].watchers.append(errands.append)
         world.run(days)
-    found = events(model, model.draws(Streams(contender.seed), replication), errands, model.hours.day_start(days))
+    found = events(model, model.draws(contender.streams, replication), errands, model.hours.day_start(days))
     return pd.DataFrame([(int(time // DAY) + 1, time_of_day(time), *rest) for time, *rest in found], columns=COLUMNS)
 
 

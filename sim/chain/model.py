@@ -1,6 +1,6 @@
 """A chain's resolved parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,6 +81,18 @@ class ChainModel:
         }
         parts |= {"shop": self.shops, "trucks": self.cutoff_hours}
         return frozenset(name for name, part in parts.items() if part)
+
+    @property
+    def period(self) -> int:
+        return self.shops.model.period if self.shops else 1
+
+    def later(self, days: int) -> "ChainModel":
+        """For a longer warm-up."""
+        stops, outages, surges = (
+            tuple(Spell(spell.first + days, spell.last + days, spell.size) for spell in spells)
+            for spells in (self.stops, self.outages, self.surges)
+        )
+        return replace(self, stops=stops, outages=outages, surges=surges)
 
     @property
     def deciders(self) -> dict[str, Any]:

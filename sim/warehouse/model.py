@@ -40,7 +40,7 @@ class Slots:
 
     def drawn(self, draws: Draws) -> Ints:
         """The node of each product."""
-        order = np.argsort(draws("slotting", 0, len(self.locations))) if self.shuffled else slice(None)
+        order = np.argsort(draws("slotting", None, len(self.locations))) if self.shuffled else slice(None)
         return np.resize(self.locations[order], self.products)
 
 

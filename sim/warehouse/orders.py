@@ -70,8 +70,11 @@ class Draws:
     def __init__(self, streams: Streams, replication: int, item: int) -> None:
         self._streams, self._lanes = streams, Lanes(np.array([replication]), np.array([item]))
 
-    def __call__(self, name: str, day: int, count: int) -> Floats:
-        return self._streams.open(name, self._lanes).uniforms(day, count)[:, 0]
+    def __call__(self, name: str, day: int | None, count: int) -> Floats:
+        """Without a day, for what is drawn once in a run."""
+        return self._streams.open(name, self._lanes).uniforms(self._streams.lead_in if day is None else day, count)[
+            :, 0
+        ]
 
 
 @dataclass(frozen=True)

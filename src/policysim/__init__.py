@@ -5,11 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from policysim import markov
-    from policysim.api import Results, check, decide, fit_demand, fit_season, fit_supply, load, route, run, solve, trace
+    from policysim.api import (
+        check,
+        decide,
+        fit_demand,
+        fit_season,
+        fit_supply,
+        load,
+        load_batch,
+        route,
+        run,
+        run_batch,
+        solve,
+        trace,
+    )
+    from policysim.results import Batch, Results
     from policysim.scenarios.scenario import Scenario
     from policysim.sim.errors import InputError, RunError
 
 __all__ = [
+    "Batch",
     "InputError",
     "Results",
     "RunError",
@@ -20,9 +35,11 @@ __all__ = [
     "fit_season",
     "fit_supply",
     "load",
+    "load_batch",
     "markov",
     "route",
     "run",
+    "run_batch",
     "solve",
     "trace",
 ]

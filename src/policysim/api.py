@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from policysim.scenarios.rollout.gate import objections
-from policysim.scenarios.scenario import Scenario
+from policysim.jobs import Job
+from policysim.results import Batch, PathName, Results
+from policysim.scenarios.compute.workers import Progress
+from policysim.scenarios.scenario import Scenario, scenarios_in
 from policysim.scenarios.study import folder as run_folder
 from policysim.scenarios.study import inspection
+from policysim.scenarios.study.batch import read_batch
 from policysim.scenarios.study.cases import Study, resolve
 from policysim.scenarios.study.claims import claim
-from policysim.scenarios.study.conduct import conduct
 from policysim.scenarios.study.conformance import rehearse
-from policysim.scenarios.study.findings import Findings
-from policysim.scenarios.study.workers import Progress
-from policysim.sim.errors import InputError
+from policysim.sim.errors import RunError
 
 if TYPE_CHECKING:
     from policysim.fitted_supply import FittedSupply
@@ -27,108 +27,13 @@ if TYPE_CHECKING:
     from policysim.scenarios.season.proposal import FittedSeason
     from policysim.scenarios.warehouse.route import Trip
 
-PathName = str | PathLike[str]
-
-
-class Results:
-    """What `run` found, or `load` read back."""
-
-    def __init__(self, findings: Findings) -> None:
-        self.findings = findings
-
-    @property
-    def summary(self) -> pd.DataFrame:
-        """case, policy, metric, mean, low, high"""
-        return self.findings.tables["summary"]
-
-    @property
-    def comparisons(self) -> pd.DataFrame:
-        """case, policy, baseline, metric, difference, low, high, verdict"""
-        return self.findings.comparisons
-
-    @property
-    def replications(self) -> pd.DataFrame:
-        """case, policy, replication, then a column per metric"""
-        return self.findings.replications
-
-    @property
-    def backtest(self) -> pd.DataFrame:
-        """case, policy, metric, replayed, expected, low, high, outside"""
-        return self.findings.tables["backtest"]
-
-    @property
-    def products(self) -> pd.DataFrame:
-        """A catalogue's results for each product and policy."""
-        return self.findings.tables.get("products", pd.DataFrame())
-
-    @property
-    def optimum(self) -> pd.DataFrame:
-        """Each policy's cost above the optimum's, as a share, in the cases where that is known."""
-        return self.findings.evidence["optimum"]
-
-    @property
-    def lower_bound(self) -> pd.DataFrame:
-        """The same against a lower bound, whose `basis` is stated, in the other cases."""
-        return self.findings.evidence.get("lower_bound", pd.DataFrame())
-
-    @property
-    def contrasts(self) -> pd.DataFrame:
-        """For a plant, what the forecast saves a day: case, name, saving, low, high, share, sentence."""
-        return self.findings.evidence.get("contrasts", pd.DataFrame())
-
-    @property
-    def attribution(self) -> pd.DataFrame:
-        """For a chain, what each changed decision saves a day: case, policy, decision, saving, low, high, share."""
-        return self.findings.evidence.get("attribution", pd.DataFrame())
-
-    @property
-    def training(self) -> pd.DataFrame:
-        """case, policy, seconds, simulated_days, converged"""
-        return self.findings.evidence.get("training", pd.DataFrame())
-
-    @property
-    def learning_curves(self) -> pd.DataFrame:
-        """case, policy, simulated_days, cost"""
-        return self.findings.evidence.get("learning_curves", pd.DataFrame())
-
-    @property
-    def record(self) -> dict[str, Any]:
-        """The content of run.json."""
-        return self.findings.record
-
-    @property
-    def recommendation(self) -> dict[str, dict[str, Any]]:
-        """By case. Without a sweep, the only case is "base"."""
-        return self.record["recommendation"]
-
-    @property
-    def conclusions(self) -> list[dict[str, Any]]:
-        """What a sweep shows as a whole: for one over `warehouse.robots`, the smallest fleet."""
-        return self.record.get("conclusions", [])
-
-    def objections(self, policy: str) -> list[str]:
-        """Why the policy should not be rolled out. There are none if it passes `--gate`."""
-        return objections(self.findings, policy)
-
-    def report(self, *paths: PathName) -> None:
-        """Write the report to each path, as HTML or PDF according to its ending."""
-        from policysim.reports.compose import compose  # Matplotlib is slow to import
-        from policysim.reports.render import write_reports
-
-        write_reports(lambda: compose(self.findings), [Path(path) for path in paths])
-
-    def __repr__(self) -> str:
-        cases = self.recommendation
-        lines = [f"{case}: " * (len(cases) > 1) + found["sentence"] for case, found in list(cases.items())[:20]]
-        lines[:0] = [found["sentence"] for found in self.conclusions]
-        return "\n".join([f"Results of {self.record['name']}", *lines, *["..."] * (len(cases) > 20)])
-
 
 def run(
     scenario: PathName | Scenario,
     *,
     out: PathName | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     report: bool = True,
     overwrite: bool = False,
     block_size: int | None = None,
@@ -136,28 +41,43 @@ def run(
 ) -> Results:
     """Compare the policies of a scenario: a file, a bundled example's name or a `Scenario`.
 
-    Nothing is written without `out`. Neither `workers` nor `block_size` (replications per task) changes any result.
+    Nothing is written without `out`. Neither `workers`, a Dask `scheduler` nor `block_size` (replications per task)
+    changes any result. If only some cases fail, the `RunError` has the others in its `results`.
     """
-    study = _study(scenario)
-    store = None if out is None else run_folder.WorkStore(claim(Path(out), study, overwrite), reuse=not overwrite)
-    return run_study(study, store, workers, report, block_size, progress)
+    study, job = _study(scenario), Job(workers, scheduler, report, overwrite, block_size, progress)
+    (ran,) = job.run([study], [None if out is None else claim(Path(out), study, overwrite)])
+    if ran.error:
+        raise ran.error
+    assert ran.results
+    return ran.results
 
 
-def run_study(
-    study: Study,
-    store: run_folder.WorkStore | None,
-    workers: int | None,
-    report: bool,
-    block_size: int | None,
-    progress: Progress | None,
-) -> Results:
-    for name, value in (("workers", workers), ("block_size", block_size)):
-        if value is not None and value < 1:
-            raise InputError(f"{name} must be at least 1, not {value}.")
-    results = Results(conduct(study, store, workers, block_size, progress))
-    if store and report:
-        results.report(*(store.folder / name for name in run_folder.REPORTS))
-    return results
+def run_batch(
+    scenarios: PathName | Sequence[PathName | Scenario], *, out: PathName | None = None, **options: Any
+) -> Batch:
+    """Run files, folders of them, examples and `Scenario`s, with the options of `run`. Each gets a folder under `out`.
+
+    If any fails, the others still run, and the `RunError` has the batch in its `results`.
+    """
+    given = [scenarios] if isinstance(scenarios, str | PathLike) else scenarios
+    studies, job, kept = list(map(resolve, scenarios_in(given, {}))), Job(**options), dict[str, Results]()
+    entries = []
+    for ran in job.run_batch(studies, None if out is None else Path(out)):
+        entries.append(ran.entry)
+        kept |= {ran.entry.scenario: ran.results} if out is None and ran.results else {}
+    batch = Batch(entries, kept.__getitem__) if out is None else load_batch(out)
+    if failed := [entry for entry in entries if entry.failed]:
+        error = RunError(
+            f"{len(failed):,} of {len(entries):,} scenarios had a failure. {failed[0].scenario}: {failed[0].error}"
+        )
+        error.results = batch
+        raise error
+    return batch
+
+
+def load_batch(folder: PathName) -> Batch:
+    """Open the folder of a batch. A scenario's results are read when they are asked for."""
+    return Batch(read_batch(Path(folder)), lambda name: load(Path(folder) / name))
 
 
 def load(folder: PathName) -> Results:

@@ -5,15 +5,14 @@ import json
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import policysim
-from policysim.console import GATE_FAILED, Overwrite, console, plain_errors, progress_bar
+from policysim.console import Overwrite, console, plain_errors
 from policysim.fit_commands import fit
 from policysim.scenarios import examples as bundled
-from policysim.sim.errors import InputError
 
 if TYPE_CHECKING:
     from policysim.scenarios.scenario import Scenario
@@ -28,6 +27,7 @@ Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in shop.holding_cost=2.")
 ]
 Policy = Annotated[str, typer.Option(metavar="NAME", help="One of the scenario's policies.")]
+OneCase = Annotated[str | None, typer.Option("--case", metavar="N", help="One case of a sweep, by number or label.")]
 Product = Annotated[str | None, typer.Option(metavar="CODE", help="One product of a catalogue.")]
 OutFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write .csv or .xlsx instead of printing.")]
 
@@ -50,6 +50,8 @@ def run(
     scenarios: Sources,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. Default: runs/NAME.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Processes. Default: all cores, for long runs.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on a Dask cluster.")] = None,
+    case: OneCase = None,
     changes: Changes = None,
     report: Annotated[bool, typer.Option(help="Write report.html and report.pdf.")] = True,
     gate: Annotated[str | None, typer.Option(metavar="POLICY", help="Exit with 3 unless it may be rolled out.")] = None,
@@ -57,44 +59,22 @@ def run(
 ) -> None:
     """Compare the policies and give a verdict. Results go to a run folder; run it again to resume."""
     with plain_errors():
-        given = _scenarios(scenarios, changes)
-        from policysim.api import run_study
-        from policysim.reports.terminal import summary
-        from policysim.scenarios.study.cases import resolve
-        from policysim.scenarios.study.claims import claim_all
-        from policysim.scenarios.study.folder import REPORTS, WorkStore
+        given = _scenarios(scenarios, changes, case)
+        from policysim.run_command import run_and_print
 
-        studies = [resolve(scenario) for scenario in given]
-        for study in studies if gate else ():
-            with study.scenario.blaming(study.cases[0].case.label):
-                study.cases[0].policy(gate or "")
-        has_failed = False
-        for study, folder in zip(studies, claim_all(studies, out, overwrite), strict=True):
-            store = WorkStore(folder, reuse=not overwrite)
-            with progress_bar(study.scenario.stem) as progress:
-                results = run_study(study, store, workers, report, None, progress)
-            console().print(summary(results.findings))
-            if store.reused:
-                typer.echo("\nFinished work in the folder was reused. Add --overwrite to compute it all again.")
-            typer.echo(f"\nResults: {folder}")
-            typer.echo(f"Reports: {', '.join(str(folder / name) for name in REPORTS)}\n" * report, nl=len(studies) > 1)
-            if gate:
-                reasons = results.objections(gate)
-                typer.echo(f'Gate: "{gate}" ' + (f"fails: {'; '.join(reasons[:10])}." if reasons else "passes."))
-                has_failed |= bool(reasons)
-    if has_failed:
-        raise typer.Exit(GATE_FAILED)
+        status = run_and_print(
+            given, out, gate, workers=workers, scheduler=scheduler, report=report, overwrite=overwrite
+        )
+    raise typer.Exit(status)
 
 
 @app.command()
-def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]) -> None:
+def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, or that of a batch.")]) -> None:
     """Write the reports again from stored results."""
-    from policysim.scenarios.study.folder import REPORTS
+    from policysim.jobs import write_again
 
     with plain_errors():
-        paths = [folder / name for name in REPORTS]
-        policysim.load(folder).report(*paths)
-        typer.echo(f"Reports: {', '.join(map(str, paths))}")
+        typer.echo(f"Reports: {', '.join(map(str, write_again(folder)))}")
 
 
 @app.command()
@@ -105,6 +85,7 @@ def solve(
     min_max: Annotated[bool, typer.Option("--min-max", help="Write the nearest min/max rules instead.")] = False,
     product: Product = None,
     decision: Annotated[str | None, typer.Option(metavar="NAME", help="For a chain. Default: ordering.")] = None,
+    case: OneCase = None,
     changes: Changes = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -113,7 +94,7 @@ def solve(
     from policysim.scenarios.study.export import SHEET_ROWS, export
 
     with plain_errors():
-        given = _scenario(scenario, changes)
+        given = _scenario(scenario, changes, case)
         table = policysim.solve(given, policy, min_max=min_max, product=product, decision=decision)
         export(table, out, overwrite)
         for label, facts in table.attrs.get("cases", {policy: table.attrs}).items():
@@ -135,7 +116,7 @@ def decide(
     state: Annotated[Path | None, typer.Option(metavar="FILE", help="Without it, templates are written.")] = None,
     orders: Annotated[Path | None, typer.Option(metavar="FILE", help="A shop's open orders.")] = None,
     date: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="The evening. Default: today.")] = None,
-    case: Annotated[str | None, typer.Option(metavar="LABEL", help="One case of a sweep.")] = None,
+    case: OneCase = None,
     out: OutFile = None,
     changes: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="sheet, encoding, decimal or date_format.")
@@ -145,7 +126,7 @@ def decide(
     """Tonight's orders, the next assortment or the next booking, as the simulated policy would decide."""
     from policysim.scenarios.rollout.tonight import templates
     from policysim.scenarios.study.export import as_csv, export, free_name
-    from policysim.scenarios.sweep import parse_change
+    from policysim.scenarios.sweeps.keys import parse_change
 
     with plain_errors():
         if state is None:
@@ -170,6 +151,7 @@ def trace(
     policy: Policy,
     replication: Annotated[int, typer.Option(metavar="K", help="Numbered from 0.")] = 0,
     days: Annotated[int | None, typer.Option(min=1, help="Stop after this many. Default: the whole run.")] = None,
+    case: OneCase = None,
     product: Product = None,
     out: OutFile = None,
     changes: Changes = None,
@@ -180,7 +162,7 @@ def trace(
     from policysim.scenarios.study.export import export
 
     with plain_errors():
-        events = policysim.trace(_scenario(scenario, changes), policy, replication, days, product=product)
+        events = policysim.trace(_scenario(scenario, changes, case), policy, replication, days, product=product)
         if out:
             export(events, out, overwrite)
             typer.echo(f"Wrote {len(events):,} events to {out}")
@@ -203,7 +185,7 @@ def route(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with path and length.")] = False,
 ) -> None:
     """Plan one trip on a warehouse floor, visiting the stops in the best order."""
-    from policysim.scenarios.sweep import parse_change
+    from policysim.scenarios.sweeps.keys import parse_change
 
     with plain_errors():
         stops = [stop for stops in csv.reader(via or [], skipinitialspace=True) for stop in stops if stop.strip()]
@@ -252,17 +234,17 @@ def init(
         typer.echo(f"Wrote {', '.join(map(str, written))}\nNext: policysim run {written[0]}")
 
 
-def _scenario(source: str | Path, changes: list[str] | None) -> "Scenario":
-    from policysim.scenarios.sweep import parse_change
+def _changes(changes: list[str] | None, case: str | None) -> dict[str, Any]:
+    from policysim.scenarios.sweeps.keys import parse_change
 
-    return policysim.Scenario.from_file(source, dict(map(parse_change, changes or [])))
+    return dict(map(parse_change, changes or [])) | ({} if case is None else {"sweep.only": case})
 
 
-def _scenarios(sources: list[str], changes: list[str] | None) -> list["Scenario"]:
-    found: list[str | Path] = []
-    for source in sources:
-        files = sorted(file for file in Path(source).glob("*.toml") if file.name != "pyproject.toml")
-        if Path(source).is_dir() and not files and source not in bundled.names():
-            raise InputError(f"{source}: this folder holds no .toml scenario files.")
-        found += files or [source]
-    return [_scenario(source, changes) for source in dict.fromkeys(found)]
+def _scenario(source: str, changes: list[str] | None, case: str | None) -> "Scenario":
+    return policysim.Scenario.from_file(source, _changes(changes, case))
+
+
+def _scenarios(sources: list[str], changes: list[str] | None, case: str | None = None) -> list["Scenario"]:
+    from policysim.scenarios.scenario import scenarios_in
+
+    return scenarios_in(sources, _changes(changes, case))

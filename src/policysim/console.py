@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Annotated
 
 import typer
@@ -12,14 +13,19 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from policysim.sim.errors import InputError, RunError
 
-FAILED, BAD_INPUT, GATE_FAILED = 1, 2, 3
+FAILED, BAD_INPUT, GATE_FAILED, INTERRUPTED = 1, 2, 3, 130
 PIPED_WIDTH = 120
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
 
 
 def console() -> Console:
-    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else PIPED_WIDTH)
+    return _console(sys.stdout.isatty())
+
+
+@cache
+def _console(is_a_terminal: bool) -> Console:
+    return Console(markup=False, highlight=False, emoji=False, width=None if is_a_terminal else PIPED_WIDTH)
 
 
 @contextmanager
@@ -30,16 +36,26 @@ def plain_errors() -> Iterator[None]:
     except BrokenPipeError:  # as in `policysim trace ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, RunError, OSError, MemoryError) as error:
-        typer.echo(f"Error: {str(error) or 'out of memory.'}", err=True)
-        for note in filter(None, getattr(error, "__notes__", [])):
-            typer.echo(note, err=True)
+        print_error(error)
         raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILED) from None
+    except KeyboardInterrupt as error:
+        typer.echo(" ".join(["Interrupted.", *getattr(error, "__notes__", [])]), err=True)
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def print_error(error: BaseException, place: str = "") -> None:
+    typer.echo(f"Error: {place}{str(error) or 'out of memory.'}", err=True)
+    for note in filter(None, getattr(error, "__notes__", [])):
+        typer.echo(note, err=True)
 
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[str, int, int], None]]:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+    # On one terminal, what is printed meanwhile must go above the bar.
+    screen = console() if sys.stdout.isatty() else Console(stderr=True)
+    options = {"transient": True, "disable": not sys.stderr.isatty(), "redirect_stdout": False}
+    with Progress(*columns, console=screen, **options) as bar:  # type: ignore[arg-type]
         task = bar.add_task(title, total=None)
 
         def advance(step: str, done: int, total: int) -> None:

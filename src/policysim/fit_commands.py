@@ -143,7 +143,7 @@ def _filters(texts: list[str] | None) -> dict[str, list[str]]:
 
 
 def _fitted(fit: Callable[..., T], file: Path, named: dict[str, object], changes: list[str] | None) -> T:
-    from policysim.scenarios.sweep import changed, parse_change
+    from policysim.scenarios.sweeps.keys import changed, parse_change
 
     others = dict(parse_change(re.sub(r"^(season\.|shop\.)?(history\.|demand\.)?", "", text)) for text in changes or [])
     try:

@@ -79,7 +79,9 @@ def test_several_scenarios_get_a_folder_each():
         (("solve", "bike_shop", "--policy", "optimal", "--out", "policy.txt"), "ends in .csv"),
         (("solve", "own_rule", "--policy", "follow"), "no look-up table"),
         (("trace", "bike_shop", "--policy", "optimal", "--replication", "10000"), "from 0 to 9999"),
-        (("trace", "lead_times", "--policy", "optimal"), "--set shop.lead_time_hours=36"),
+        (("trace", "lead_times", "--policy", "optimal"), "--case 1"),
+        (("run", "lead_times", "--case", "7"), "numbered from 1 to 6"),
+        (("run", "bike_shop", "--workers", "2", "--scheduler", "tcp://127.0.0.1:1"), "Give either"),
         (("report", "."), "no readable run.json"),
     ],
 )

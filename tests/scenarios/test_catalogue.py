@@ -10,8 +10,8 @@ import policysim
 import shops
 from catalogues import COSTS, WEEK, run, sales, scenario
 from policysim.scenarios.catalogue import parts
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.cases import resolve
-from policysim.scenarios.study.workers import Workers
 from shops import figure, min_max
 
 MEANS = np.geomspace(1, 12, 20)

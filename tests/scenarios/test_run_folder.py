@@ -6,6 +6,7 @@ import pytest
 
 import policysim
 from policysim import InputError, RunError
+from policysim.scenarios.compute import store
 from policysim.scenarios.study.tasks import Evaluate
 from shops import figure, min_max, scenario
 
@@ -43,7 +44,7 @@ def test_a_folder_loads_as_it_was_written(here):
     comparisons = Path("out/comparisons.csv").read_text()
     assert comparisons.startswith("case,policy,baseline,metric,difference,low,high,verdict\nbase,'=NA(),007,")
     record = json.loads(Path("out/run.json").read_text())
-    assert (record["format_version"], record["seed"], record["recommendation"]["base"]["policy"]) == (1, 1, "=NA()")
+    assert (record["format_version"], record["seed"], record["recommendation"]["base"]["policy"]) == (2, 1, "=NA()")
 
 
 def test_a_folder_in_format_1_still_opens_whole(here):
@@ -97,6 +98,21 @@ def test_running_again_or_extending_computes_only_what_is_new(simulated):
     assert simulated == []
     write({"run": {"replications": 300}}, POLICIES | {"new": min_max(1, 9)}, block_size=100)
     assert sorted(simulated) == [("007", 200), ("=NA()", 200), ("new", 0), ("new", 100), ("new", 200)]
+
+
+def test_more_replications_continue_a_block_that_was_not_full(simulated):
+    write()
+    simulated.clear()
+    longer = {"run": {"replications": 230}}
+    pd.testing.assert_frame_equal(write(longer).replications, policysim.run(scenario(POLICIES, **longer)).replications)
+    assert simulated[:2] == [("007", 200), ("=NA()", 200)]
+
+
+def test_results_are_not_mixed_with_those_of_other_libraries(simulated, monkeypatch):
+    write()
+    monkeypatch.setattr(store, "engine", lambda: "another version")
+    write()
+    assert len(simulated) == 4
 
 
 def test_damaged_work_is_computed_again(here):
@@ -175,8 +191,7 @@ def test_a_policy_that_raises_late_loses_no_finished_work(workers, here, request
     Path("rule.py").write_text(source.format(999))
     simulated = request.getfixturevalue("simulated")
     write(policies=policies, block_size=20)
-    # With two workers, a block may still have been under way when the other failed.
-    assert sum(policy == "sound" for policy, _ in simulated) < workers
+    assert {policy for policy, _ in simulated if "yardstick" not in policy} == {"mine"}
 
 
 def test_a_run_stopped_while_publishing_can_be_run_again(here, monkeypatch):
@@ -205,14 +220,14 @@ def test_the_record_is_gone_before_any_file_that_it_lists(here, monkeypatch):
         unlink(path, **options)
 
     monkeypatch.setattr(Path, "unlink", watching)
-    write()
+    write({"run": {"replications": 201}})
     assert set(record_present) == {False}
 
 
 def test_a_later_format_is_refused(here):
     write()
     Path("out/run.json").write_text(
-        Path("out/run.json").read_text().replace('"format_version": 1', '"format_version": 99')
+        Path("out/run.json").read_text().replace('"format_version": 2', '"format_version": 99')
     )
     with pytest.raises(InputError, match="format 99"):
         policysim.load("out")

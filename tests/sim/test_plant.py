@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 import policysim
 from plants import PLANT, SUPPLY, constant, means, plain_day, run, scenario
 from policysim import InputError, markov
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.cases import resolve
-from policysim.scenarios.study.runner import prepare
-from policysim.scenarios.study.workers import Workers
+from policysim.scenarios.study.runner import prepared
 
 RANGES = [[0, 10], [10, 30], [30, 90]]
 RULES = """
@@ -95,7 +95,7 @@ def test_the_belief_is_the_filtered_one_and_a_rule_cannot_change_the_plant(here)
 @pytest.mark.parametrize("kind", ["dp", "yard_dp", "rules.py:by_forecast"])
 def test_changing_tomorrows_delivery_does_not_change_todays_booking(kind):
     (case,) = resolve(scenario({"it": kind})).cases
-    (contender,) = prepare([(case, "it", case.policies["it"])], Workers(1))
+    (contender,) = prepared(case, {"it": case.policies["it"]}, Workers(1))
 
     def bookings(flood_from):
         with contender.world(range(200)) as world:

@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 
 import policysim
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.cases import resolve
-from policysim.scenarios.study.runner import prepare
-from policysim.scenarios.study.workers import Workers
+from policysim.scenarios.study.runner import prepared
 
 SUPPLY = {"means": [3.0, 9.0], "deviations": [1.0, 1.5], "transition": [[0.8, 0.2], [0.2, 0.8]]}
 PLANT = {
@@ -75,7 +75,7 @@ def run(tables, *arguments, **settings):
 
 def contender(tables, *arguments, **settings):
     (case,) = resolve(scenario(tables, *arguments, **settings)).cases
-    return prepare([(case, name, policy) for name, policy in case.policies.items()], Workers())[0]
+    return prepared(case, case.policies, Workers())[0]
 
 
 def means(results):

@@ -5,9 +5,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 import policysim
+from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.cases import resolve
-from policysim.scenarios.study.runner import prepare
-from policysim.scenarios.study.workers import Workers
+from policysim.scenarios.study.runner import prepared
 
 TEACHING_FLOOR = ["AB", "BC", "BF", "CG", "DH", "EI", "FJ", "GH", "HL", "IJ", "JK", "KL"]
 DEFAULTS = {"robots": 3, "speed_m_per_s": 1, "pick_seconds": 8, "drop_seconds": 5, "travel_cost_per_km": 1}
@@ -64,7 +64,7 @@ def means(results, policy="only"):
 
 def contender(policy=None, **settings):
     (case,) = resolve(scenario(policy and {"only": policy}, **settings)).cases
-    return prepare([(case, "only", case.policies["only"])], Workers())[0]
+    return prepared(case, {"only": case.policies["only"]}, Workers())[0]
 
 
 def watched(policy=None, **settings):

@@ -1,18 +1,16 @@
-"""Dotted keys, and the cases that a `[sweep]` makes of them."""
+"""Settings by their dotted keys, and their values as text."""
 
 import copy
 import json
-import math
 import tomllib
-from collections.abc import Iterator, Mapping
-from itertools import product
+from collections.abc import Mapping
 from typing import Any
 
 from policysim.sim.errors import InputError
 from policysim.sim.schema import suggestion
 
-MAX_CASES = 10_000
 ONLY_CASE = "base"
+IN_PLACE_OF = {"run.precision": ("replications",), "run.replications": ("precision", "max_replications")}
 
 
 def changed(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -28,39 +26,25 @@ def changed(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str
             table = table.setdefault(key, {})
             if not isinstance(table, dict):
                 raise InputError(f"{dotted}: {'.'.join(path[:depth])} is a value, not a table.")
+        for other in IN_PLACE_OF.get(dotted, ()):
+            table.pop(other, None)
         table[last] = copy.deepcopy(value)
     return result
 
 
-def factors(sweep: Any, at: str = "") -> dict[str, list[Any]]:
-    """The lists by dotted key. TOML nests a key whose dots are not quoted."""
-    if not isinstance(sweep, dict):
-        if not at:
-            raise InputError('sweep: it must be a table, with lines such as "shop.holding_cost" = [1, 2].')
-        if not isinstance(sweep, list) or not sweep:
-            raise InputError(f"sweep.{at}: give a list with at least one value, or remove the line.")
-        if len(set(map(_shown, sweep))) < len(sweep):
-            raise InputError(f"sweep.{at}: a value is listed twice. List each once.")
-        return {at: sweep}
-    return {k: v for key, value in sweep.items() for k, v in factors(value, f"{at}.{key}".lstrip(".")).items()}
+def value_at(settings: Any, dotted: str) -> Any:
+    """None if the settings leave it out."""
+    for key in dotted.split("."):
+        settings = settings.get(key) if isinstance(settings, dict) else None
+    return settings
 
 
-def cases(settings: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each case's label and settings."""
-    swept = factors(settings.get("sweep", {}))
-    count = math.prod(map(len, swept.values()))
-    if count > MAX_CASES:
-        raise InputError(f"sweep: it makes {count:,} cases, and the limit is {MAX_CASES:,}. Shorten the lists.")
-    fixed = {key: value for key, value in settings.items() if key != "sweep"}
-    for values in product(*swept.values()):
-        changes = dict(zip(swept, values, strict=True))
-        label = ", ".join(f"{key}={_shown(value)}" for key, value in changes.items())
-        yield label or ONLY_CASE, changed(fixed, changes)
+def label_of(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={shown(value)}" for key, value in values.items()) or ONLY_CASE
 
 
-def case_values(settings: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
-    """Each case's swept values, as they appear in its label."""
-    return product(*([_shown(value) for value in values] for values in factors(settings["sweep"]).values()))
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float)
 
 
 def parse_change(text: str) -> tuple[str, Any]:
@@ -86,5 +70,5 @@ def as_toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     return value if isinstance(value, str) else as_toml(value)

@@ -1,0 +1,61 @@
+"""The index of a batch: a line for each scenario."""
+
+import math
+from pathlib import Path
+
+from policysim.reports.document import Block, Document, Facts, Points, Section, Table, Verdict
+from policysim.scenarios.study.batch import Entry
+from policysim.scenarios.study.folder import REPORTS
+from policysim.scenarios.study.wording import counted, money_range
+
+
+def document(entries: list[Entry], folder: Path) -> Document:
+    links = [f"{entry.scenario}/{REPORTS[0]}" * (folder / entry.scenario / REPORTS[0]).is_file() for entry in entries]
+    verdicts = Facts(
+        [
+            (entry.scenario, f"{entry.name}. " * (entry.name != entry.scenario) + entry.verdict)
+            for entry in entries
+            if entry.verdict
+        ]
+    )
+    subtitle = f"{counted(len(entries), 'scenario')} and {counted(sum(entry.cases for entry in entries), 'case')}"
+    sections = [Section("", blocks(entries, links)), *[Section("The verdicts", [verdicts])] * bool(verdicts.pairs)]
+    return Document("A batch of scenarios", subtitle, sections)
+
+
+def blocks(entries: list[Entry], links: list[str] | None = None) -> list[Block]:
+    failed, cases = sum(entry.failed for entry in entries), sum(entry.cases for entry in entries)
+    sentence = (
+        f"{failed:,} of {counted(cases, 'case')} failed." if failed else f"All {counted(cases, 'case')} finished."
+    )
+    rows = [
+        [
+            entry.scenario,
+            f"{entry.cases:,}",
+            _choice(entry),
+            _saving(entry),
+            entry.least_regret,
+            f"{entry.caveats or ''}",
+        ]
+        for entry in entries
+    ]
+    headings = ["Scenario", "Cases", "Choose", "Saving per day (interval)", "Least regret", "Cases with caveats"]
+    used = [column for column in range(len(headings)) if any(row[column] for row in rows)]
+    headings, *rows = ([line[column] for column in used] for line in (headings, *rows))
+    table = Table(headings, rows, "".join("lrlrlr"[column] for column in used), links=links)
+    errors = [f"{entry.scenario}: {entry.error}" for entry in entries if entry.error]
+    return [Verdict(sentence, [], "none" if failed else "keep"), table, *[Points("What failed", errors)] * bool(errors)]
+
+
+def _choice(entry: Entry) -> str:
+    if entry.failed == entry.cases:
+        return "failed"
+    return (entry.choice or "none") + f" (in {entry.chosen_in:,})" * (entry.chosen_in < entry.cases)
+
+
+def _saving(entry: Entry) -> str:
+    if entry.saving_per_day is None:
+        return ""
+    low, high = (math.nan if end is None else end for end in (entry.low, entry.high))
+    amount, span = money_range(entry.saving_per_day, low, high, entry.currency)
+    return amount + f" ({span})" * (high > low)

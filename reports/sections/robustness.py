@@ -1,0 +1,125 @@
+"""Does the verdict hold if we are wrong? The words and tables; the terminal shows them too."""
+
+import math
+from collections import Counter
+from typing import Any
+
+from policysim.reports.document import Block, Table, Text
+from policysim.reports.view import Views
+from policysim.scenarios.study.wording import (
+    counted,
+    decimals_for,
+    joined,
+    key_in_words,
+    money,
+    money_range,
+    number,
+    stated,
+)
+from policysim.scenarios.sweeps.design import BELIEFS
+
+MOST_TOLD = 3
+RETUNED = (
+    "Policies that are tuned, solved or trained were prepared afresh for each case, as if its values were known. To "
+    "see what a wrong guess costs, add retune = false to the sweep."
+)
+HELD = (
+    "Policies were prepared for the costs, demand and lead times of the scenario as written, and not told of "
+    "each case's."
+)
+
+
+def names(views: Views) -> dict[str, str]:
+    """Each factor in words, with its table's name where that is needed to tell it apart."""
+    short = {key: key_in_words(key) for key in views.record["factors"]}
+    counts = Counter(short.values())
+    return {key: f"{key.partition('.')[0]} {text}" if counts[text] > 1 else text for key, text in short.items()}
+
+
+def remarks(views: Views) -> list[str]:
+    if len(views.record["robustness"]) < 2:
+        return []
+    flips = list(views.whole("break_even").itertuples())
+    found = [_of_regret(views), *(_of_a_flip(flip, names(views)[flip.factor]) for flip in flips[:MOST_TOLD])]
+    if flips and views.whole("sensitivity").factor.nunique() > 1:
+        found.append(f"Each factor moves alone from: {centre(views)}.")
+    return found
+
+
+def tables(views: Views) -> list[Block]:
+    ranked, currency = views.record["robustness"], views.cases[0].currency
+    if len(ranked) < 2:
+        return []
+    has_misses = any(row["misses"] for row in ranked)
+    rows = [
+        [
+            row["policy"],
+            f"{row['chosen']:,}",
+            *[f"{row['misses']:,}"] * has_misses,
+            _regret(row, currency),
+            str(views.record["cases"][row["worst_case"]]["number"]) if row["worst_regret"] else "",
+            money(math.nan if row["mean_regret"] is None else row["mean_regret"], currency),
+        ]
+        for row in ranked
+    ]
+    headings = ["Policy", "Cases chosen", *["Cases missing a requirement"] * has_misses]
+    headings += ["Worst regret per day (interval)", "In case", "Mean regret"]
+    note = "Regret is a policy's cost above that of the cheapest one" + " that meets the requirements" * has_misses
+    note += f" in the same case. {_preparation(views)}"
+    blocks: list[Block] = [Table(headings, rows, "l" + "r" * (len(headings) - 1), 0), Text(note.strip(), "note")]
+    flips = list(views.whole("break_even").itertuples())
+    return blocks + [Text(_of_a_flip(flip, names(views)[flip.factor])) for flip in flips[MOST_TOLD:]]
+
+
+def centre(views: Views) -> str:
+    """For a caption, or a sentence."""
+    middle = views.whole("sensitivity").query("is_centre")
+    return joined([f"{names(views)[row.factor]} {row.value}" for row in middle.itertuples()])
+
+
+def _preparation(views: Views) -> str:
+    if not any(policy["origin"] in ("tuned", "solved", "trained") for policy in views.cases[0].policies.values()):
+        return ""
+    if not all(view.record["is_retuned"] for view in views.cases):
+        return HELD
+    return RETUNED * any(map(BELIEFS.fullmatch, views.record["factors"]))
+
+
+def _regret(row: dict[str, Any], currency: str) -> str:
+    low, high = (math.nan if end is None else end for end in (row["low"], row["high"]))
+    amount, span = money_range(row["worst_regret"], low, high, currency)
+    return amount + f" ({span})" * (high > low)
+
+
+def _of_regret(views: Views) -> str:
+    best, second = views.record["robustness"][:2]
+    text, currency = f'"{best["policy"]}" has the least worst-case regret: ', views.cases[0].currency
+    if best["misses"]:
+        return (
+            f'No policy is safe in every case. "{best["policy"]}" comes nearest, and misses a requirement in '
+            f"{counted(best['misses'], 'case')}."
+        )
+    if not best["worst_regret"]:
+        return text + "it is the cheapest" + " that meets the requirements" * bool(second["misses"]) + " in every case."
+    text += (
+        f"in no case does it cost over {money(best['worst_regret'], currency)} a day more than the best choice there."
+    )
+    is_close = not second["misses"] and (second["low"] or 0) <= (best["high"] or 0)
+    return text + f' "{second["policy"]}" is within the margin of error of that.' * is_close
+
+
+def _of_a_flip(flip: Any, factor: str) -> str:
+    below, above = (f'"{name}"' if name else "none" for name in (flip.below, flip.above))
+    text = (
+        f"As {factor} rises from {stated(flip.start)} to {stated(flip.end)}, the choice moves from {below} to {above}"
+    )
+    if math.isnan(flip.low):
+        return f"{text}, although their costs do not cross in the range tried."
+    what = f'"{flip.policy}" reaches a requirement\'s limit' if flip.cause == "requirement" else "they break even"
+    if math.isnan(flip.value):
+        is_news = (flip.low, flip.high) != (flip.start, flip.end) or flip.cause == "requirement"
+        return text + f": {what} between {stated(flip.low)} and {stated(flip.high)}" * is_news + "."
+    value, low, high = (
+        number(x, decimals_for(flip.value, (flip.high - flip.low) / 2)) for x in (flip.value, flip.low, flip.high)
+    )
+    return f"{text}: {what} at {value}" + f" ({low} to {high})" * (low != high) + "."

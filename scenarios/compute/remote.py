@@ -1,0 +1,57 @@
+"""What happens on a worker, whether it is a process of ours or part of a Dask cluster."""
+
+import os
+import pickle
+import sys
+import threading
+import traceback
+from queue import SimpleQueue
+from typing import Any
+
+from policysim.scenarios.compute.keys import engine, versions
+from policysim.sim.errors import InputError, RunError, RunStopped
+
+_ONE_AT_A_TIME = threading.Lock()  # users' code borrows sys.path and sys.modules
+
+
+def perform(their_engine: str, work: bytes) -> bytes:
+    """Call a pickled task, and pickle what it returns or raises."""
+    reply: tuple[Any, BaseException | None]
+    try:
+        if their_engine != engine():
+            here = ", ".join(f"{name} {version}" for name, version in versions().items())
+            raise RunStopped(
+                f"a worker has other code or libraries than this run ({here}), so its results could differ. Install "
+                "the same versions everywhere, and start the workers again."
+            )
+        with _ONE_AT_A_TIME:
+            reply = pickle.loads(work)(), None
+    except Exception as error:
+        if not isinstance(error, InputError | RunError):
+            error.add_note(traceback.format_exc())
+        reply = None, error
+    return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
+
+
+def serve() -> None:
+    """Answer requests on standard input until it closes, as it does however the parent ends."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # users' code may print
+    inbox = SimpleQueue[tuple[str, bytes]]()
+
+    def listen() -> None:
+        try:
+            while True:
+                inbox.put(pickle.load(requests))
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    try:
+        while True:
+            pickle.dump(perform(*inbox.get()), replies, pickle.HIGHEST_PROTOCOL)
+            replies.flush()
+            sys.stdout.flush()
+    finally:
+        os._exit(1)

@@ -1,0 +1,122 @@
+"""Whether a policy's warm-up is long enough: would the same measured days cost otherwise after a longer one?"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from policysim.policies.options import UserOptions
+from policysim.scenarios.compute.keys import digest
+from policysim.scenarios.compute.store import Arrays
+from policysim.scenarios.compute.workers import Workers
+from policysim.scenarios.study import statistics
+from policysim.scenarios.study.cases import ResolvedCase
+from policysim.scenarios.study.tasks import Contender, Evaluate
+from policysim.scenarios.study.wording import counted, percent
+from policysim.sim.arrays import Floats
+from policysim.sim.errors import InputError, RunError
+from policysim.sim.metrics import COST
+from policysim.sim.streams import Purpose
+
+TOLERANCE = 0.0025  # of the cost: half of the usual indifference
+CONFIDENCE = 0.99
+LONGER = 4  # times, at each step
+SHORTEST_REACH = 28  # days
+LANES, LEAST_RUNS, USERS_RUNS, ROBOTS_RUNS = 1000, 16, 40, 8
+STEPS, ROBOTS_STEPS = 3, 2
+
+
+@dataclass(frozen=True)
+class Settle:
+    """On draws of its own. Gives the days to add and, if no warm-up was enough, the last difference that was seen."""
+
+    contender: Contender
+    runs: int
+    steps: int  # the longest warm-up tried is LONGER ** steps times the first
+
+    @cached_property
+    def key(self) -> str:
+        return digest("warm-up", self.contender.key, self.runs, self.steps)
+
+    def __call__(self) -> Arrays:
+        contender = replace(self.contender, purpose=Purpose.WARMUP)
+        (model,) = contender.models.values()
+        unit = max(model.period, 7) if hasattr(model, "period") else 1
+        reach = max(contender.warmup_days, min(contender.days, SHORTEST_REACH))
+        leads = [unit * math.ceil(reach * (LONGER**step - 1) / unit) for step in range(self.steps + 1)]
+        try:
+            if self._has_forgotten(contender, unit * math.ceil(reach / unit), max(reach // 2, 1)):
+                return {"lead_in": np.array(0)}
+            first = short = _costs(contender, self.runs)
+            for lead, longer in pairwise(leads):
+                long = _costs(contender.earlier(longer), self.runs)
+                bias = statistics.interval(long - short, CONFIDENCE)
+                if longer > lead and abs(bias.mean) - bias.half_width <= TOLERANCE * abs(long.mean()):
+                    return {"lead_in": np.array(lead)}
+                short = long
+        except (InputError, RunError):  # the run itself meets the fault, in a replication that can be traced
+            return {}
+        share = long.mean() / first.mean() - 1 if first.any() else np.inf
+        return {
+            "lead_in": np.array(0),
+            "longest": np.array(contender.warmup_days + leads[-1]),
+            "share": np.array(share),
+        }
+
+    def _has_forgotten(self, contender: Contender, lead: int, days: int) -> bool:
+        """Mostly, runs that started at different times have met by the first measured days, and a few show that."""
+        early, runs = replace(contender, days=min(days, contender.days)), max(self.runs // 4, 1)
+        runs = min(runs, len(early.blocks(runs)[0].replications))
+        short, long = _costs(early, runs), _costs(early.earlier(lead), runs)
+        return bool(np.abs(long - short).mean() <= TOLERANCE * abs(long.mean()))
+
+
+def _costs(contender: Contender, runs: int) -> Floats:
+    return Evaluate(contender, range(runs)).measured()[COST.name]
+
+
+def settled(case: ResolvedCase, contenders: Sequence[Contender], workers: Workers) -> list[Contender]:
+    """Where the scenario leaves the warm-up open, each policy gets the one that it needs. A stated one is checked."""
+    if not all(stage.is_steady for stage in case.stages.values()):
+        return list(contenders)
+    tasks = [
+        _task(case, part, sum(len(each.products) for each in whole.parts))
+        for whole in contenders
+        for part in whole.parts or [whole]
+        if not any(plan.origin == "learning" for plan in part.plans)  # what learning costs is the user's to count
+    ]
+    done = {id(task.contender): _after(task, found) for task, found in workers.run("Checking the warm-up", tasks)}
+    found = []
+    for whole in contenders:
+        parts = tuple(done.get(id(part), part) for part in whole.parts)
+        doubts = [part.warmup_doubt for part in parts if part.warmup_doubt is not None]
+        whole = done.get(id(whole), whole)
+        found.append(replace(whole, parts=parts, warmup_doubt=max(doubts, default=None)) if parts else whole)
+    return found
+
+
+def _task(case: ResolvedCase, contender: Contender, products: int) -> Settle:
+    (model,) = contender.models.values()
+    has_robots = "routing" in contender.controllers
+    runs = ROBOTS_RUNS if has_robots else max(LANES // (products or getattr(model, "lines", 1)), LEAST_RUNS)
+    # A user's rule may go by the number of the day, so its days are never moved.
+    is_users = any(isinstance(assignment.options, UserOptions) for assignment, _ in contender.controllers.values())
+    is_fixed = is_users or case.case.run.warmup_days is not None
+    return Settle(
+        contender, min(runs, USERS_RUNS) if is_users else runs, 1 if is_fixed else ROBOTS_STEPS if has_robots else STEPS
+    )
+
+
+def _after(task: Settle, found: Arrays) -> Contender:
+    contender = task.contender
+    if "share" not in found:
+        return replace(contender.earlier(int(found["lead_in"])), warmup_doubt="") if found else contender
+    share = float(found["share"])
+    change = f"{percent(abs(share))} {'more' if share > 0 else 'less'}" if math.isfinite(share) else "more"
+    effect = f"after {counted(int(found['longest']), 'day')} of warm-up, the same days cost {change}"
+    if task.steps == 1:
+        return replace(contender, warmup_doubt=f"The warm-up is too short for {{}}: {effect}. Raise run.warmup_days.")
+    return replace(contender, warmup_doubt=f"No warm-up was long enough for {{}}: {effect}, and had not settled.")

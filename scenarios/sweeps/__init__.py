@@ -1,0 +1,1 @@
+"""From one scenario file to its cases."""

@@ -1,0 +1,96 @@
+"""A table of cases, written in the scenario or kept in a CSV file or a workbook."""
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from policysim.scenarios.stages import TABLES
+from policysim.scenarios.sweeps.design import MAX_CASES, Values
+from policysim.scenarios.sweeps.keys import label_of, parse_change
+from policysim.scenarios.validation import prefixed, validated
+from policysim.sim.errors import InputError
+from policysim.sim.schema import FileFormat, as_a_file
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+NAMES = ("name", "case", "scenario", "label", "(first column)")
+REMARKS = ("note", "notes", "comment", "comments", "description")
+ROOTS = (*TABLES, "run", "require", "policies", "baseline")
+FIGURE = (
+    r"[-+(\u2212]?[$€£¥]?\s?[\d.,' \u00a0\u202f\u2019]*\d[\d.,' \u00a0\u202f\u2019]*(?:[eE][-+]?\d+)?[-)]?\s?[$€£¥%]?"
+)
+
+
+class CaseFile(FileFormat):
+    file: str
+
+
+def rows_of(given: Any, read: Callable[[str], bytes]) -> list[tuple[str, Values]]:
+    """Each case's name, if it has one, and its values. What a case leaves out stays as in the scenario."""
+    if isinstance(given, list) and given and all(isinstance(row, dict) for row in given):
+        rows = [(str(row.get("name", "")), _dotted({k: v for k, v in row.items() if k != "name"})) for row in given]
+    elif isinstance(given, str | dict):
+        source = validated(CaseFile, as_a_file(given), "sweep.cases")
+        with prefixed("sweep.cases"):
+            content = read(source.file)
+        with prefixed(source.file):
+            rows = _from_a_file(content, source)
+    else:
+        raise InputError("sweep.cases: name a CSV file or a workbook, or give a [[sweep.cases]] table for each case.")
+    seen = set()
+    for label in (name or label_of(values) for name, values in rows):
+        if label in seen:
+            raise InputError(f"sweep.cases: {label!r} is there twice. List each case once, or give each a name.")
+        seen.add(label)
+    return rows
+
+
+def _dotted(table: dict[str, Any], at: str = "") -> Values:
+    """A table with a `kind` is one value, which replaces the whole of another."""
+    found: Values = {}
+    for key, value in table.items():
+        is_nested = isinstance(value, dict) and "kind" not in value and "." not in key
+        found |= _dotted(value, f"{at}{key}.") if is_nested else {f"{at}{key}": value}
+    return found
+
+
+def _from_a_file(content: bytes, source: CaseFile) -> list[tuple[str, Values]]:
+    from policysim.scenarios.data.numbers import refuse_blanks
+    from policysim.scenarios.data.tables import read_table
+
+    cells = read_table(content, source.file, [], source.sheet, source.encoding)
+    table = cells.columns[(cells.columns != "").any(axis=1)]
+    if not 0 < len(table) <= MAX_CASES:
+        raise InputError(f"it has {len(table):,} cases. Give 1 to {MAX_CASES:,}, each in a row under the header.")
+    names, columns = [""] * len(table), {}
+    for heading in cells.headings:
+        # Policies' names are the user's own, but every other key is in lower case.
+        key = heading if heading.startswith("policies.") else heading.lower().replace(" ", "_")
+        if heading.lower() in NAMES:
+            refuse_blanks(table[heading], "Name the case")
+            names = table[heading].tolist()
+        elif key.partition(".")[0] in ROOTS:
+            columns[key] = _values(table[heading], source.decimal, cells.separator)
+        elif heading.lower() not in REMARKS:
+            raise InputError(f"column {heading!r} is not a setting, such as shop.holding_cost, nor `name` or `notes`.")
+    if not columns:
+        raise InputError("no column is a setting. Head each with its key, such as shop.holding_cost.")
+    return [
+        (name, {key: values[at] for key, values in columns.items() if values[at] is not None})
+        for at, name in enumerate(names)
+    ]
+
+
+def _values(cells: "pd.Series", decimal: str | None, separator: str | None) -> list[Any]:
+    """Numbers are read in the column's own format, and anything else as `--set` would."""
+    from policysim.scenarios.data.numbers import read_numbers
+
+    figures = cells[[bool(re.fullmatch(FIGURE, cell)) for cell in cells]]
+    numbers = read_numbers(figures.str.rstrip("% "), decimal, separator) / (1 + 99 * figures.str.endswith("%"))
+    found = {row: int(value) if value.is_integer() else float(f"{value:.15g}") for row, value in numbers.items()}
+    return [found[row] if row in found else _value(cell) for row, cell in cells.items()]
+
+
+def _value(cell: str) -> Any:
+    return parse_change(f"_={cell.lower() if cell.lower() in ('true', 'false') else cell}")[1] if cell else None

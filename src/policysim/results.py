@@ -1,0 +1,169 @@
+"""What a run or a batch found, as Python sees it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from policysim.scenarios.rollout.gate import objections
+from policysim.scenarios.study.batch import Entry, index_of
+from policysim.scenarios.study.findings import Findings
+
+PathName = str | PathLike[str]
+
+
+class Results:
+    """What `run` found, or `load` read back."""
+
+    def __init__(self, findings: Findings) -> None:
+        self.findings = findings
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """case, policy, metric, mean, low, high"""
+        return self.findings.tables["summary"]
+
+    @property
+    def comparisons(self) -> pd.DataFrame:
+        """case, policy, baseline, metric, difference, low, high, verdict"""
+        return self.findings.comparisons
+
+    @property
+    def replications(self) -> pd.DataFrame:
+        """case, policy, replication, then a column per metric"""
+        return self.findings.replications
+
+    @property
+    def backtest(self) -> pd.DataFrame:
+        """case, policy, metric, replayed, expected, low, high, outside"""
+        return self.findings.tables["backtest"]
+
+    @property
+    def products(self) -> pd.DataFrame:
+        """A catalogue's results for each product and policy."""
+        return self.findings.tables.get("products", pd.DataFrame())
+
+    @property
+    def optimum(self) -> pd.DataFrame:
+        """Each policy's cost above the optimum's, as a share, in the cases where that is known."""
+        return self.findings.evidence["optimum"]
+
+    @property
+    def lower_bound(self) -> pd.DataFrame:
+        """The same against a lower bound, whose `basis` is stated, in the other cases."""
+        return self.findings.evidence.get("lower_bound", pd.DataFrame())
+
+    @property
+    def contrasts(self) -> pd.DataFrame:
+        """For a plant, what the forecast saves a day: case, name, saving, low, high, share, sentence."""
+        return self.findings.evidence.get("contrasts", pd.DataFrame())
+
+    @property
+    def attribution(self) -> pd.DataFrame:
+        """For a chain, what each changed decision saves a day: case, policy, decision, saving, low, high, share."""
+        return self.findings.evidence.get("attribution", pd.DataFrame())
+
+    @property
+    def cases(self) -> pd.DataFrame:
+        """case, the swept keys, choice, saving_per_day, low, high, replications, error"""
+        return self.findings.cases
+
+    @property
+    def regrets(self) -> pd.DataFrame:
+        """Each policy's cost above the cheapest acceptable one's: case, policy, regret, low, high, acceptable."""
+        return self.findings.tables["regrets"]
+
+    @property
+    def robustness(self) -> pd.DataFrame:
+        """Over a sweep, safest first: policy, chosen, misses, worst_regret, low, high, worst_case, mean_regret."""
+        return pd.DataFrame(self.record["robustness"])
+
+    @property
+    def sensitivity(self) -> pd.DataFrame:
+        """The choice, and what one policy saves over its rival, as each factor of a sweep moves alone."""
+        return self.findings.evidence.get("sensitivity", pd.DataFrame())
+
+    @property
+    def break_even(self) -> pd.DataFrame:
+        """Where the choice changes: factor, below, above, start, end, value, low, high, cause, policy."""
+        return self.findings.evidence.get("break_even", pd.DataFrame())
+
+    @property
+    def training(self) -> pd.DataFrame:
+        """case, policy, seconds, simulated_days, converged"""
+        return self.findings.evidence.get("training", pd.DataFrame())
+
+    @property
+    def learning_curves(self) -> pd.DataFrame:
+        """case, policy, simulated_days, cost"""
+        return self.findings.evidence.get("learning_curves", pd.DataFrame())
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The content of run.json."""
+        return self.findings.record
+
+    @property
+    def recommendation(self) -> dict[str, dict[str, Any]]:
+        """By case. Without a sweep, the only case is "base"."""
+        return self.record["recommendation"]
+
+    @property
+    def conclusions(self) -> list[dict[str, Any]]:
+        """What a sweep shows as a whole: for one over `warehouse.robots`, the smallest fleet."""
+        return self.record["conclusions"]
+
+    def objections(self, policy: str) -> list[str]:
+        """Why the policy should not be rolled out. There are none if it passes `--gate`."""
+        return objections(self.findings, policy)
+
+    def report(self, *paths: PathName) -> None:
+        """Write the report to each path, as HTML or PDF according to its ending."""
+        from policysim.reports.compose import compose  # Matplotlib is slow to import
+        from policysim.reports.render import write_reports
+
+        write_reports(lambda: compose(self.findings), [Path(path) for path in paths])
+
+    def __repr__(self) -> str:
+        cases = self.recommendation
+        lines = [f"{case}: " * (len(cases) > 1) + found["sentence"] for case, found in list(cases.items())[:20]]
+        lines[:0] = [found["sentence"] for found in self.conclusions]
+        return "\n".join([f"Results of {self.record['name']}", *lines, *["..."] * (len(cases) > 20)])
+
+
+class Batch(Mapping[str, Results]):
+    """The results of several scenarios, by the names of their files. One that failed outright has only its line."""
+
+    def __init__(self, entries: list[Entry], opened: Callable[[str], Results]) -> None:
+        self.entries, self._opened = entries, opened
+        self._names = [entry.scenario for entry in entries if entry.failed < entry.cases]
+
+    @property
+    def index(self) -> pd.DataFrame:
+        """A row for each scenario, with its choice, saving, verdict and any error."""
+        return index_of(self.entries)
+
+    def report(self, *paths: PathName) -> None:
+        """Write the index to each path. In HTML, it links to the reports that are in folders beside it."""
+        from policysim.reports.render import write_reports
+        from policysim.reports.sections.batch import document
+
+        for path in map(Path, paths):
+            write_reports(partial(document, self.entries, path.parent), [path])
+
+    def __getitem__(self, name: str) -> Results:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._opened(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{entry.scenario}: {entry.verdict or entry.error}" for entry in self.entries)
