@@ -18,7 +18,10 @@ def compose(findings: Findings) -> Document:
     if not findings.is_sweep:
         subtitle, sections = decision.subtitle(first), _in_full(first, "")
     else:
-        subtitle, sections = sweep.subtitle(views), [Section("", sweep.overview(views, with_charts=True))]
+        subtitle, sections = (
+            sweep.subtitle(views),
+            [Section("", sweep.overview(views, with_charts=True) + sweep.cautions(views))],
+        )
         sections += [*robustness_charts.sections(views), Section("Case by case", sweep.cases(views))]
         briefly = []
         for place, view in enumerate(views.cases):

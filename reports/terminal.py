@@ -42,7 +42,10 @@ def summary(findings: Findings) -> RenderableType:
     else:
         subtitle, blocks = (
             sweep.subtitle(views),
-            sweep.overview(views) + robustness.tables(views) + sweep.cases(views, TERMINAL_ROWS),
+            sweep.overview(views)
+            + robustness.tables(views)
+            + sweep.cases(views, TERMINAL_ROWS)
+            + sweep.cautions(views),
         )
     heading = [RichText(findings.record["name"], "bold"), RichText(subtitle, "dim")]
     return Group(*heading, *(part for block in blocks for part in ("", *_shown(block))))

@@ -19,7 +19,7 @@ def featured(view: CaseView) -> str:
 def compared(view: CaseView) -> pd.DataFrame:
     """The featured policy's products, with the baseline's figures beside, and the largest saving first."""
     own, before = (view.of_policy("products", name).set_index("product") for name in (featured(view), view.baseline))
-    return own.join(before, rsuffix="_before").sort_values("difference", kind="stable")
+    return own.join(before.add_suffix("_before")).sort_values("difference", kind="stable")
 
 
 def in_brief(view: CaseView) -> list[Block]:

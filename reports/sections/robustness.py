@@ -100,7 +100,10 @@ def _of_regret(views: Views) -> str:
             f"{counted(best['misses'], 'case')}."
         )
     if not best["worst_regret"]:
-        return text + "it is the cheapest" + " that meets the requirements" * bool(second["misses"]) + " in every case."
+        where = (
+            "in every case" if all(view.chosen for view in views.cases) or not second["misses"] else "wherever any does"
+        )
+        return text + f"it is the cheapest{' that meets the requirements' * bool(second['misses'])} {where}."
     text += (
         f"in no case does it cost over {money(best['worst_regret'], currency)} a day more than the best choice there."
     )

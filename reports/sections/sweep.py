@@ -7,7 +7,7 @@ from importlib import import_module
 
 from policysim.reports.document import Block, Points, Table, Text, Verdict
 from policysim.reports.sections import robustness
-from policysim.reports.sections.decision import CAUTIONS, gap_text
+from policysim.reports.sections.decision import CAUTIONS, cautions_of, gap_text
 from policysim.reports.view import CaseView, Views
 from policysim.scenarios.study.wording import counted, joined, listed, measure, money, money_range
 from policysim.scenarios.sweeps.keys import label_of, shown
@@ -60,10 +60,11 @@ def cases(views: Views, most: int = MAX_ROWS) -> list[Block]:
         note += (
             f" These are the first {most} cases." * (len(views.cases) > most) + " cases.csv has every case's values."
         )
-    blocks: list[Block] = [Table(headings, rows, "l" * (len(keys) + 2) + "r" * len(figures)), Text(note, "note")]
-    for key, title in CAUTIONS.items():
-        blocks += [Points(title, items)] if (items := _commonest(views, key)) else []
-    return blocks
+    return [Table(headings, rows, "l" * (len(keys) + 2) + "r" * len(figures)), Text(note, "note")]
+
+
+def cautions(views: Views) -> list[Block]:
+    return cautions_of(*(_commonest(views, key) for key in CAUTIONS))
 
 
 def _commonest(views: Views, key: str) -> list[str]:

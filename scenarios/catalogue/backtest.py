@@ -9,11 +9,11 @@ from policysim.scenarios.catalogue.fit_error import pairs_for, refitted
 from policysim.scenarios.catalogue.products import UNKNOWN, Backtest
 from policysim.scenarios.catalogue.simulation import for_all
 from policysim.scenarios.compute.keys import digest
-from policysim.scenarios.compute.store import Arrays
 from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.cases import ResolvedCase
 from policysim.scenarios.study.replay import Replay
 from policysim.scenarios.study.tasks import Contender
+from policysim.sim.arrays import Arrays
 from policysim.sim.lanes import id_of
 from policysim.sim.streams import Purpose
 

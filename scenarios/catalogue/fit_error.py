@@ -11,11 +11,10 @@ import numpy as np
 from policysim.scenarios.catalogue.products import Product
 from policysim.scenarios.catalogue.simulation import for_all
 from policysim.scenarios.compute.keys import digest
-from policysim.scenarios.compute.store import Arrays
 from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.statistics import Shifts
 from policysim.scenarios.study.tasks import Contender
-from policysim.sim.arrays import Floats, Ints
+from policysim.sim.arrays import Arrays, Floats, Ints
 from policysim.sim.shop.model import ShopModel
 
 PAIRS_IN_ALL, PAIRS = 200, (3, 32)  # of refits; for each product at least, at most

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from policysim.scenarios.compute.keys import digest
-from policysim.scenarios.compute.store import Arrays
 from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.tasks import Contender
-from policysim.sim.arrays import Floats
+from policysim.sim.arrays import Arrays, Floats
 from policysim.sim.shop.metrics import METRICS
 
 SHARES = {metric.name for metric in METRICS if metric.unit == "share"}

@@ -12,6 +12,7 @@ from policysim.scenarios.compute.keys import engine
 from policysim.sim.errors import RunError, RunStopped
 
 ATTEMPTS = 3
+PIPE_BYTES = 1 << 18
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 Process = subprocess.Popen[bytes]
 
@@ -61,7 +62,9 @@ class Processes:
             command = [sys.executable, "-P", "-c", "from policysim.scenarios.compute.remote import serve; serve()"]
             environment = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
             pipe = subprocess.PIPE
-            self._started.append(Process(command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True))
+            self._started.append(
+                Process(command, stdin=pipe, stdout=pipe, pipesize=PIPE_BYTES, env=environment, start_new_session=True)
+            )
             return self._started[-1]
 
 

@@ -1,17 +1,15 @@
 """The results of finished tasks, by a hash of their inputs and of the code that computed them."""
 
-import zipfile
 from collections import defaultdict
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-
+from policysim.scenarios.compute.journal import Journal, Place
 from policysim.scenarios.compute.keys import digest, engine
-from policysim.scenarios.study.export import write_atomically
-from policysim.sim.arrays import Array
+from policysim.scenarios.compute.scribe import Scribe
+from policysim.sim.arrays import Arrays
 
-Arrays = dict[str, Array]
+WORTH_A_THREAD = 250_000  # bytes
 
 
 class Task(Protocol):
@@ -52,12 +50,11 @@ class Store:
 
 
 class FolderStore(Store):
-    """A file for each task, which appears whole or not at all. One that is damaged is computed again."""
+    """A result that is damaged or incomplete is computed again."""
 
     def __init__(self, folder: Path, reuse: bool) -> None:
-        self._folder, self.reused = folder, 0
-        self._earlier = {path.stem for path in folder.glob("[!.]*.npz")} if reuse else set()
-        self._used: set[str] = set()
+        self._journal, self._scribe, self.reused = Journal(folder), Scribe(), 0
+        self._earlier, self._used = dict(self._journal.records() if reuse else ()), dict[str, Place]()
         self._blocks: dict[str, list[range]] = defaultdict(list)
         for name in self._earlier:
             key, *ends = name.split("-")
@@ -66,26 +63,33 @@ class FolderStore(Store):
 
     def get(self, task: Task) -> Arrays | None:
         name = _name(task)
-        if name not in self._earlier and name not in self._used:
-            return None
-        try:
-            with (self._folder / f"{name}.npz").open("rb") as file, np.load(file) as stored:
-                arrays = dict(stored)
-        except (OSError, ValueError, EOFError, KeyError, NotImplementedError, zipfile.BadZipFile):
+        place = self._used.get(name) or self._earlier.get(name)
+        if place is None or (arrays := self._journal.read(place)) is None:
             return None
         self.reused += name not in self._used
-        self._used.add(name)
+        self._used[name] = place
         return arrays
 
     def put(self, task: Task, arrays: Arrays) -> None:
         name = _name(task)
-        write_atomically(self._folder / f"{name}.npz", lambda path: np.savez(path, **arrays))  # type: ignore[arg-type]
-        self._used.add(name)
+
+        def write() -> None:
+            self._used[name] = self._journal.append(name, arrays)
+
+        if block_of(task) and sum(each.nbytes for each in arrays.values()) > WORTH_A_THREAD:
+            self._scribe.later(write)
+        else:
+            write()
+
+    def catch_up(self) -> None:
+        self._scribe.catch_up()
 
     def drop_unused(self) -> None:
-        for path in self._folder.glob("*.npz"):
-            if path.stem not in self._used:
-                path.unlink(missing_ok=True)
+        self._journal.keep_only(self._used)
+
+    def close(self) -> None:
+        self._scribe.close()
+        self._journal.close()
 
     def _stored_blocks(self, task: Task) -> list[range]:
         return self._blocks.get(digest(engine(), task.key), []) if self._blocks else []

@@ -17,7 +17,8 @@ from threadpoolctl import threadpool_limits
 
 from policysim.scenarios.compute.cluster import Cluster
 from policysim.scenarios.compute.processes import Processes
-from policysim.scenarios.compute.store import Arrays, Store, Task, block_of
+from policysim.scenarios.compute.store import Store, Task, block_of
+from policysim.sim.arrays import Arrays
 from policysim.sim.errors import RunStopped
 
 WORTH_A_POOL = 2.5  # seconds of work left; starting workers takes about one

@@ -65,6 +65,7 @@ class Conduct:
                 else:
                     self._add(*found, number)
                 on_case()
+            self._replications.finish()
         if not self._points:
             errors[0].add_note("Every case failed. This was the first." * (len(self.study.cases) > 1))
             raise errors[0]

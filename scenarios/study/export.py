@@ -17,13 +17,15 @@ SHEET_ROWS = 2**20
 
 
 def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.getpid()}-{get_ident()}.{path.name}")
     try:
         write(partial)
         partial.replace(path)
-    finally:
+    except BaseException:
         partial.unlink(missing_ok=True)
+        raise
 
 
 def as_csv(table: pd.DataFrame) -> bytes:

@@ -62,6 +62,7 @@ class RunFolder:
     def publish(self, record: dict[str, Any], tables: Tables, evidence: Tables, policies: bytes | None) -> Findings:
         """Everything is written aside first. run.json goes last, so a folder that has one is whole."""
         folder, staged, every = self.path, self._staged, tables | evidence
+        self.store.catch_up()
         findings = Findings(record, tables, pd.DataFrame, lambda: evidence)
         sheets = (
             tables["summary"],

@@ -2,6 +2,8 @@
 
 import io
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +11,11 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
+from policysim.scenarios.compute.scribe import Scribe
 from policysim.scenarios.study.runner import Outcome
 from policysim.sim.errors import InputError
 
+LABELS = ["case", "policy"]
 ROW_GROUP = 50_000
 READ_AT_ONCE = 50_000_000  # bytes
 DAMAGED = "{} is missing or damaged. Run the scenario again to restore it."
@@ -20,6 +24,7 @@ DAMAGED = "{} is missing or damaged. Run the scenario again to restore it."
 class Replications:
     def __init__(self, path: Path | None) -> None:
         self._path, self._waiting, self._rows = path, list[Outcome](), 0
+        self._scribe = Scribe()
         self._writer: parquet.ParquetWriter | None = None
 
     def add(self, outcome: Outcome) -> None:
@@ -27,17 +32,29 @@ class Replications:
         # A case counts for some rows, since its policies wait with it.
         self._rows += max(len(outcome.contenders) * outcome.resolved.case.run.replications, ROW_GROUP // 20)
         if self._path and self._rows >= ROW_GROUP:
-            self._write()
+            self._hand_over()
 
-    def close(self) -> None:
+    def finish(self) -> None:
         if self._path and self._waiting:
-            self._write()
+            self._hand_over()
+        self._scribe.catch_up()
         if self._writer:
             self._writer.close()
 
-    def table(self) -> pd.DataFrame:
-        """Of the cases that have not been written."""
-        outcomes = self._waiting
+    def close(self) -> None:
+        """Also after a failure, whose cause must not be hidden by a second."""
+        self._scribe.close()
+        with suppress(OSError):
+            if self._writer:
+                self._writer.close()
+
+    def _hand_over(self) -> None:
+        self._scribe.later(partial(self._write, self._waiting))
+        self._waiting, self._rows = [], 0
+
+    def table(self, outcomes: list[Outcome] | None = None) -> pd.DataFrame:
+        """Of some cases, or else of all that have not been written."""
+        outcomes = outcomes or self._waiting
         owners = [(each.resolved.case, name) for each in outcomes for name in each.contenders]
         counts = [case.run.replications for case, _ in owners]
         metrics = outcomes[0].replications
@@ -50,29 +67,19 @@ class Replications:
         }
         return pd.DataFrame(columns | metrics, copy=False)
 
-    def _write(self) -> None:
-        table, text = self.table(), pa.dictionary(pa.int32(), pa.string())
-        schema = pa.schema(
-            [
-                ("case", text),
-                ("policy", text),
-                ("replication", pa.int64()),
-                *((name, pa.float64()) for name in table.columns[3:]),
-            ]
-        )
+    def _write(self, outcomes: list[Outcome]) -> None:
+        table = self.table(outcomes)
         arrays = [
-            pa.array(table[field.name].array if field.type == text else table[field.name].to_numpy(), field.type)
-            for field in schema
+            pa.DictionaryArray.from_arrays(
+                table[name].cat.codes.to_numpy(np.int32), table[name].cat.categories.tolist()
+            )
+            for name in LABELS
         ]
+        arrays += [pa.array(table[name].to_numpy()) for name in table.columns[len(LABELS) :]]
+        schema = pa.schema(pa.field(name, array.type, False) for name, array in zip(table, arrays, strict=True))
         if self._writer is None:
-            options = {
-                "use_dictionary": ["case", "policy"],
-                "write_statistics": ["case", "policy"],
-                "compression": "lz4",
-            }
-            self._writer = parquet.ParquetWriter(self._path, schema, **options)
+            self._writer = parquet.ParquetWriter(self._path, schema, use_dictionary=LABELS, write_statistics=False)
         self._writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
-        self._waiting, self._rows = [], 0
 
 
 def reader(path: Path) -> Callable[[], pd.DataFrame]:

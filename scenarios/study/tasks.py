@@ -13,11 +13,11 @@ import numpy as np
 from policysim.policies.plans import Plan
 from policysim.scenarios.catalogue.products import Product
 from policysim.scenarios.compute.keys import digest
-from policysim.scenarios.compute.store import Arrays, Store
+from policysim.scenarios.compute.store import Store
 from policysim.scenarios.study.cases import Assignment, ResolvedCase
 from policysim.scenarios.sweeps.keys import ONLY_CASE
 from policysim.scenarios.validation import blaming
-from policysim.sim.arrays import Ints
+from policysim.sim.arrays import Arrays, Ints
 from policysim.sim.decisions import Controller
 from policysim.sim.errors import DecisionError, InputError, RunError
 from policysim.sim.streams import Purpose, Streams

@@ -10,16 +10,17 @@ import numpy as np
 
 from policysim.policies.options import UserOptions
 from policysim.scenarios.compute.keys import digest
-from policysim.scenarios.compute.store import Arrays
 from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study import statistics
 from policysim.scenarios.study.cases import ResolvedCase
 from policysim.scenarios.study.tasks import Contender, Evaluate
 from policysim.scenarios.study.wording import counted, percent
-from policysim.sim.arrays import Floats
+from policysim.sim.arrays import Arrays, Floats
 from policysim.sim.errors import InputError, RunError
+from policysim.sim.estimates import mean_and_error
 from policysim.sim.metrics import COST
 from policysim.sim.streams import Purpose
+from policysim.sim.warehouse.metrics import UNSETTLED
 
 TOLERANCE = 0.0025  # of the cost: half of the usual indifference
 CONFIDENCE = 0.99
@@ -48,9 +49,12 @@ class Settle:
         reach = max(contender.warmup_days, min(contender.days, SHORTEST_REACH))
         leads = [unit * math.ceil(reach * (LONGER**step - 1) / unit) for step in range(self.steps + 1)]
         try:
-            if self._has_forgotten(contender, unit * math.ceil(reach / unit), max(reach // 2, 1)):
+            if self._has_forgotten(contender, unit * math.ceil(reach / unit), 3 * reach):
                 return {"lead_in": np.array(0)}
-            first = short = _costs(contender, self.runs)
+            measured = Evaluate(contender, range(self.runs)).measured()
+            if np.mean(measured.get(UNSETTLED.name, 0)) > 0.5:  # no warm-up mends that, and the verdict says so
+                return {}
+            first = short = measured[COST.name]
             for lead, longer in pairwise(leads):
                 long = _costs(contender.earlier(longer), self.runs)
                 bias = statistics.interval(long - short, CONFIDENCE)
@@ -67,11 +71,12 @@ class Settle:
         }
 
     def _has_forgotten(self, contender: Contender, lead: int, days: int) -> bool:
-        """Mostly, runs that started at different times have met by the first measured days, and a few show that."""
-        early, runs = replace(contender, days=min(days, contender.days)), max(self.runs // 4, 1)
-        runs = min(runs, len(early.blocks(runs)[0].replications))
+        """Mostly the first measured days differ too little to matter to the whole, which is quick to show."""
+        early = replace(contender, days=min(days, contender.days))
+        runs = min(self.runs if self.runs > ROBOTS_RUNS else 2, len(early.blocks(self.runs)[0].replications))
         short, long = _costs(early, runs), _costs(early.earlier(lead), runs)
-        return bool(np.abs(long - short).mean() <= TOLERANCE * abs(long.mean()))
+        bias, error = mean_and_error(long - short)
+        return bool((abs(bias) + np.nan_to_num(error)) * early.days <= TOLERANCE * abs(long.mean()) * contender.days)
 
 
 def _costs(contender: Contender, runs: int) -> Floats:
@@ -86,7 +91,7 @@ def settled(case: ResolvedCase, contenders: Sequence[Contender], workers: Worker
         _task(case, part, sum(len(each.products) for each in whole.parts))
         for whole in contenders
         for part in whole.parts or [whole]
-        if not any(plan.origin == "learning" for plan in part.plans)  # what learning costs is the user's to count
+        if not _may_be_learning(part)
     ]
     done = {id(task.contender): _after(task, found) for task, found in workers.run("Checking the warm-up", tasks)}
     found = []
@@ -98,12 +103,23 @@ def settled(case: ResolvedCase, contenders: Sequence[Contender], workers: Worker
     return found
 
 
+def _may_be_learning(contender: Contender) -> bool:
+    """What learning costs is the user's to count, as it is for their own code if they ask for no warm-up."""
+    return any(plan.origin == "learning" for plan in contender.plans) or (
+        _is_users(contender) and not contender.warmup_days
+    )
+
+
+def _is_users(contender: Contender) -> bool:
+    return any(isinstance(assignment.options, UserOptions) for assignment, _ in contender.controllers.values())
+
+
 def _task(case: ResolvedCase, contender: Contender, products: int) -> Settle:
     (model,) = contender.models.values()
     has_robots = "routing" in contender.controllers
     runs = ROBOTS_RUNS if has_robots else max(LANES // (products or getattr(model, "lines", 1)), LEAST_RUNS)
     # A user's rule may go by the number of the day, so its days are never moved.
-    is_users = any(isinstance(assignment.options, UserOptions) for assignment, _ in contender.controllers.values())
+    is_users = _is_users(contender)
     is_fixed = is_users or case.case.run.warmup_days is not None
     return Settle(
         contender, min(runs, USERS_RUNS) if is_users else runs, 1 if is_fixed else ROBOTS_STEPS if has_robots else STEPS
@@ -119,4 +135,9 @@ def _after(task: Settle, found: Arrays) -> Contender:
     effect = f"after {counted(int(found['longest']), 'day')} of warm-up, the same days cost {change}"
     if task.steps == 1:
         return replace(contender, warmup_doubt=f"The warm-up is too short for {{}}: {effect}. Raise run.warmup_days.")
-    return replace(contender, warmup_doubt=f"No warm-up was long enough for {{}}: {effect}, and had not settled.")
+    doubt = f"No warm-up was long enough for {{}}: {effect} than after {contender.warmup_days:,}, and had not settled."
+    if "chain" in contender.models or "warehouse" in contender.models:
+        return replace(contender, warmup_doubt=doubt)
+    # The longest is nearest to the long run, and a rule that lets stock pile up cannot then look cheap.
+    longest = contender.earlier(int(found["longest"]) - contender.warmup_days)
+    return replace(longest, warmup_doubt=f"{doubt} The figures are for that longer one.")

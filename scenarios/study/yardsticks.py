@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from policysim.scenarios.compute.keys import digest
-from policysim.scenarios.compute.store import Arrays
 from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.schema import RunSettings
 from policysim.scenarios.stages import STAGES
@@ -18,7 +17,7 @@ from policysim.scenarios.study.findings import Rows
 from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.runner import Outcome, evaluate, prepare
 from policysim.scenarios.study.tasks import Contender
-from policysim.sim.arrays import Floats
+from policysim.sim.arrays import Arrays, Floats
 from policysim.sim.metrics import COST
 
 Policy = dict[str, Assignment]

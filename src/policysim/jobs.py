@@ -117,6 +117,7 @@ class Job:
                 held.enter_context(locked(path))
                 # Another run may have finished here since the folder was chosen.
                 folder = RunFolder(claim(path, study, self.overwrite), reuse=not self.overwrite)
+                held.callback(folder.store.close)
             findings = Conduct(
                 study, workers.keeping(folder.store if folder else Store()), folder, self.block_size
             ).run(on_case)

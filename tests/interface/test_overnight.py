@@ -13,6 +13,7 @@ import pytest
 import policysim
 from commands import dask_cluster, finish, marked, results_in, start, until
 from policysim.scenarios import examples
+from policysim.scenarios.compute.journal import Journal
 from shops import min_max, scenario
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="it sends POSIX signals")
@@ -38,7 +39,7 @@ RUN = "run", "shop.toml", "--no-report", "--out"
 def undisturbed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("undisturbed")
     days = pd.date_range("2026-01-05", periods=140)
-    pd.DataFrame({"date": days, "units": days.dayofyear * 7 % 11}).to_csv(folder / "sales.csv", index=False)
+    pd.DataFrame({"date": days, "units": days.day_of_year * 7 % 11}).to_csv(folder / "sales.csv", index=False)
     for name, text in (("shop.toml", SCENARIO), ("rule.py", RULE), ("level.txt", "17")):
         (folder / name).write_text(text)
     finish(start(*RUN, "out", "--workers", 1, cwd=folder))
@@ -52,7 +53,7 @@ def expected(undisturbed, here):
 
 
 def after_tasks(count):
-    until(lambda: len(list(Path("out/.policysim").glob("*.npz"))) >= count)
+    until(lambda: len(list(Journal(Path("out/.policysim")).records())) >= count)
 
 
 def test_killed_outright_and_then_interrupted_it_resumes_to_the_same_results(expected):

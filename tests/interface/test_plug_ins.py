@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,8 @@ from policysim.environments import Environment
 from shops import figure, min_max
 
 RULES = """
+import sys
+
 import numpy as np
 
 def one_shop(shop):
@@ -71,6 +75,10 @@ def test_installed_code_runs_and_a_change_to_it_is_noticed(here, monkeypatch):
     )
     assert policysim.run(built, out="out", workers=1, report=False).comparisons.difference[0] == 0
     (package / "__init__.py").write_text("LEVEL = 1")
+    with pytest.raises(InputError, match="has changed since this process imported it"):
+        policysim.run(built, workers=1)
+    for name in ("acme_rules", "acme_rules.shop"):  # as when Python is started again
+        monkeypatch.delitem(sys.modules, name)
     with pytest.raises(InputError, match="a different run"):
         policysim.run(built, out="out", workers=1, report=False)
     with pytest.raises(InputError, match="no installed module 'acme_typo'"):

@@ -73,12 +73,12 @@ SLOW = {"slow": {"kind": "constant", "quantity": 5}, "quick": min_max(8, 15)}
 
 
 def test_a_policy_that_settles_slowly_gets_a_longer_warm_up_and_so_its_long_run_cost():
-    """With 5 a day for a demand of 4.9, stock is a reflected random walk, whose mean is near variance / (2 x 0.1)."""
-    settings = {"demand": poisson(4.9), "run": {"replications": 2000}}
+    """With 5 a day for a demand of 5.1, stock is a reflected random walk, whose mean is near variance / (2 x 0.1)."""
+    settings = {"demand": poisson(5.1), "run": {"replications": 2000}}
     results, alone = run(SLOW, **settings), run({"quick": SLOW["quick"]}, **settings)
     policies = results.record["cases"]["base"]["policies"]
     assert policies["slow"]["warmup"]["days"] > 400 > policies["quick"]["warmup"]["days"] == 28
-    long = run(SLOW, demand=poisson(4.9), run={"replications": 2000, "warmup_days": 5000})
+    long = run(SLOW, demand=poisson(5.1), run={"replications": 2000, "warmup_days": 5000})
     assert figure(results, "slow").mean == pytest.approx(figure(long, "slow").mean, rel=0.08)
     by_policy = results.replications.groupby("policy", observed=True).demand_per_day.agg(list)
     assert by_policy["slow"] == by_policy["quick"]
@@ -86,7 +86,7 @@ def test_a_policy_that_settles_slowly_gets_a_longer_warm_up_and_so_its_long_run_
 
 
 def test_a_stated_warm_up_is_kept_and_said_to_be_too_short():
-    case = run(SLOW, demand=poisson(4.9), run={"warmup_days": 28}).record["cases"]["base"]
+    case = run(SLOW, demand=poisson(5.1), run={"warmup_days": 28}).record["cases"]["base"]
     assert [policy["warmup"] for policy in case["policies"].values()] == [
         {"days": 28, "is_enough": False},
         {"days": 28, "is_enough": True},
@@ -100,7 +100,7 @@ def test_a_policy_that_never_settles_is_named():
 
 
 def test_a_trace_follows_the_lengthened_warm_up():
-    given = scenario(SLOW, demand=poisson(4.9), run={"days": 30}, start_date="2027-03-01")
+    given = scenario(SLOW, demand=poisson(5.1), run={"days": 30}, start_date="2027-03-01")
     closes = policysim.trace(given, "slow", 3).query("event == 'close' and not detail.str.contains('warm-up')")
     assert (len(closes), closes.date.iloc[0], closes.day.iloc[0] > 100) == (30, "2027-03-01", True)
     assert closes.units.sum() == pytest.approx(30 * policysim.run(given).replications.demand_per_day[3])

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -115,11 +116,22 @@ def test_results_are_not_mixed_with_those_of_other_libraries(simulated, monkeypa
     assert len(simulated) == 4
 
 
-def test_damaged_work_is_computed_again(here):
-    first = write()
-    for number, path in enumerate(Path("out").rglob("*.npz")):
-        path.write_bytes(path.read_bytes()[: 100 * number])
-    pd.testing.assert_frame_equal(write().replications, first.replications, check_exact=True)
+def test_damaged_work_is_computed_again(simulated):
+    first, rng = write(), np.random.default_rng(0)
+    for trial in range(12):
+        simulated.clear()
+        for path in Path("out").rglob("*.tasks"):
+            content, at = bytearray(path.read_bytes()), rng.integers(path.stat().st_size // 10 ** (trial % 3))
+            content[at] ^= 1
+            path.write_bytes(content[:at] if trial % 2 else content)
+        pd.testing.assert_frame_equal(write().replications, first.replications, check_exact=True)
+    assert simulated
+
+
+def test_stale_work_does_not_pile_up(here):
+    for cost in range(1, 6):
+        write({"holding_cost": cost}, overwrite=True)
+    assert len(list(Path("out").rglob("*.tasks"))) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,4 @@
 import json
-import time
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from typer.testing import CliRunner
 import policysim
 from policysim import InputError, RunError, Scenario
 from policysim.cli import app
+from policysim.scenarios.study.tasks import Evaluate
 from shops import exactly, figure, min_max, poisson, run, scenario
 
 ONE = {"a": min_max(8, 15)}
@@ -69,7 +69,8 @@ def test_steps_lists_and_a_table_combine():
         "name,shop.holding_cost,shop.unmet_demand,require.fill_rate.min,notes\n007,1.5,,0.9,x\nb,2,backorder,,\n",
         (
             "\ufeffOur "
-            "cases;;;\r\n\r\nName;Shop.Holding_Cost;shop.unmet_demand;require.fill_rate.min\r\n007;1,5;;90%\r\n;;;\r\nb; 2 ;backorder;\r\n"
+            "cases;;;\r\n\r\nName;Shop.Holding_Cost;shop.unmet_demand;require.fill_rate.min\r\n"
+            "007;1,5;;90%\r\n;;;\r\nb; 2 ;backorder;\r\n"
         ),
     ],
 )
@@ -245,7 +246,8 @@ def test_every_model_can_be_held_to_what_it_was_told(example, key, levels):
     settings = {
         "extends": example,
         "drop": ["policies"],
-        "run": {"replications": 4},
+        "baseline": "it",
+        "run": {"replications": 4} | ({"days": 56, "warmup_days": 14} if example == "hardware" else {}),
         "policies": {"it": kinds[example]},
     }
     found = policysim.run(Scenario(settings | {"sweep": {key: levels, "retune": False}})).replications
@@ -255,7 +257,7 @@ def test_every_model_can_be_held_to_what_it_was_told(example, key, levels):
     assert first.cost_per_day.tolist() != second.cost_per_day.tolist()
 
 
-def test_a_failed_case_costs_no_other_and_is_all_that_runs_once_mended(here):
+def test_a_failed_case_costs_no_other_and_only_the_mended_policy_runs_again(here, monkeypatch):
     write({"rule.py": FAULTY})
     given = scenario(ONE | {"own": {"kind": "rule.py:rule"}}, sweep={"policies.own.ordering.level": [12, 13, 14]})
     with pytest.raises(RunError, match=r"1 of 3 cases failed.*level=13, policy 'own'.*line 2") as failure:
@@ -264,10 +266,11 @@ def test_a_failed_case_costs_no_other_and_is_all_that_runs_once_mended(here):
     assert policysim.load("out").summary.case.nunique() == 2
     assert "These cases failed" in Path("out/report.html").read_text(encoding="utf-8")
     assert "case policies.own.ordering.level=13 failed" in policysim.load("out").objections("a")
-    kept = {path: path.stat().st_mtime_ns for path in Path("out/.policysim").glob("*.npz")}
+    simulated, compute = [], Evaluate.__call__
+    monkeypatch.setattr(Evaluate, "__call__", lambda task: simulated.append(task.contender.name) or compute(task))
     write({"rule.py": FAULTY.replace("13", "99")})
     assert policysim.run(given, out="out", report=False).summary.case.nunique() == 3
-    assert sum(path.exists() and path.stat().st_mtime_ns == time for path, time in kept.items()) >= 3
+    assert simulated == ["own"] * 3
 
 
 def test_a_batch_has_an_index_and_survives_a_scenario_that_fails(here):
@@ -314,14 +317,3 @@ def test_a_long_sweep_is_stored_whole_and_one_case_can_be_run_alone(here):
     assert stored.replications.astype({"case": str}).equals(policysim.run(given).replications.astype({"case": str}))
     alone = policysim.run(given.with_changes({"sweep.only": 58})).summary
     assert alone.equals(stored.summary[stored.summary.case == "shop.order_cost=57"].reset_index(drop=True))
-
-
-def test_an_installed_module_that_changes_after_its_import_is_not_taken_for_the_new_one(here, monkeypatch):
-    monkeypatch.syspath_prepend(here)
-    name = f"rules_{time.monotonic_ns()}"
-    given = scenario({"own": {"kind": f"{name}:rule", "level": 12}})
-    write({f"{name}.py": FAULTY})
-    policysim.run(given)
-    write({f"{name}.py": FAULTY.replace("level - ", "2 * level - ")})
-    with pytest.raises(InputError, match="has changed since this process imported it"):
-        policysim.run(given)
