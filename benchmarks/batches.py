@@ -55,14 +55,14 @@ def command(text, *options):
 
 def parallel():
     heading("Whole commands, without reports")
-    with tempfile.TemporaryDirectory() as folder, dask_cluster(Path(folder, "cluster")) as (address, _):
-        for title, text in LONG.items():
-            options = [("--workers", "1"), ("--workers", "2"), ("--scheduler", address)]
-            one, two, dask = (command(text, "--no-report", *each)[0] for each in options)
-            print(
-                f"{title}: one worker {one:.0f} s; two are {one / two:.2f} times as fast; Dask takes "
-                f"{dask / two:.2f} of their time"
-            )
+    for title, text in LONG.items():
+        two, one = (command(text, "--no-report", "--workers", count)[0] for count in "21")
+        with tempfile.TemporaryDirectory() as folder, dask_cluster(Path(folder, "cluster")) as (address, _):
+            dask, _ = command(text, "--no-report", "--scheduler", address)
+        print(
+            f"{title}: one worker {one:.0f} s; two are {one / two:.2f} times as fast; Dask takes "
+            f"{dask / two:.2f} of their time"
+        )
 
 
 def shares(text, parts):

@@ -1,5 +1,6 @@
 """The part of a scenario that chooses a controller."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
@@ -23,6 +24,9 @@ class Options(Table):
     module: ClassVar[str]
     is_oracle: ClassVar[bool] = False  # it sees what no real controller can, so it is only a bound
     kind: str
+
+    def check_with(self, tables: Mapping[str, Any]) -> None:
+        """Raise `BadKey` for what contradicts the scenario's tables. The module checks what needs a model."""
 
 
 class UserOptions(Options):

@@ -11,44 +11,23 @@ from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
+from policysim.reports.brief import in_brief
 from policysim.reports.document import Block, Facts, Points, Table, Text, Verdict
-from policysim.reports.sections import backtest, batch, by_product, decision, robustness, sweep
-from policysim.reports.view import Views
+from policysim.reports.sections import batch, decision
 from policysim.scenarios.proposals import Proposal
 from policysim.scenarios.study.batch import Entry
 from policysim.scenarios.study.cases import Study
 from policysim.scenarios.study.findings import Findings
 from policysim.scenarios.study.wording import counted, money_range, percent
 
-TERMINAL_ROWS = 20
 COLOURS = {"switch": "green", "keep": "blue", "none": "red"}
 
 
 def summary(findings: Findings) -> RenderableType:
-    views = Views(findings)
-    view = views.cases[0]
-    if not findings.is_sweep:
-        subtitle = decision.subtitle(view)
-        blocks: list[Block] = [
-            decision.verdict(view),
-            decision.scoreboard(view),
-            *backtest.blocks(view),
-            *by_product.in_brief(view),
-            *decision.contrasts(view),
-        ]
-        notes = " ".join(filter(None, [decision.best_text(view), view.cost_note]))
-        blocks += [Text(notes, "note")] if notes else []
-        blocks += [Facts(decision.descriptions(view)), *decision.cautions(view)]
-    else:
-        subtitle, blocks = (
-            sweep.subtitle(views),
-            sweep.overview(views)
-            + robustness.tables(views)
-            + sweep.cases(views, TERMINAL_ROWS)
-            + sweep.cautions(views),
-        )
-    heading = [RichText(findings.record["name"], "bold"), RichText(subtitle, "dim")]
-    return Group(*heading, *(part for block in blocks for part in ("", *_shown(block))))
+    page = in_brief(findings)
+    heading = [RichText(page.title, "bold"), RichText(page.subtitle, "dim")]
+    shown = [parts for block in page.sections[0].blocks if (parts := list(_shown(block)))]
+    return Group(*heading, *(part for parts in shown for part in ("", *parts)))
 
 
 def index(entries: list[Entry]) -> RenderableType:

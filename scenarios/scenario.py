@@ -36,7 +36,7 @@ class Scenario:
         self._original = changed(settings, {})
         self.parents: dict[Path, str] = {}
         with prefixed(source or "scenario"):
-            whole = extended(self._original, self.folder, self.parents)
+            whole = extended(self._original, self.folder, self.parents, source or "")
             self.hashes = {path.name: digest for path, digest in self.parents.items()}
             # A value set from outside replaces a sweep over the same key.
             kept = {key: values for key, values in whole["sweep"].items() if key not in self.changes}

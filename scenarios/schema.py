@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from policysim.policies.options import Options
 from policysim.scenarios.stages import STAGES, TABLES, DecisionSchema, schema_of
-from policysim.scenarios.validation import misplaced, validated
+from policysim.scenarios.validation import blaming, misplaced, validated
 from policysim.sim.errors import InputError
 from policysim.sim.metrics import COST, COST_TAIL, Metric
 from policysim.sim.schema import BadKey, Table, Whole, suggestion
@@ -135,6 +135,11 @@ def case_from(settings: dict[str, Any], label: str) -> Case:
         for name in dict.fromkeys([baseline, *outline.policies])
     }
     policies = {name: checked[name] for name in outline.policies}
+    tables = {table: getattr(stage, table, stage) for stage in stages.values() for table in TABLES}
+    for name, policy in checked.items():
+        for decision, options in policy.items():
+            with blaming(f"policies.{name}.{decision}"):
+                options.check_with(tables)
     case = Case(label, outline.name, outline.run, stages, policies, baseline, outline.require)
     for name in case.oracles if "chain" in stages else ():
         raise InputError(f"policies.{name}: an oracle is a bound only for its own stage, run alone. Remove it here.")

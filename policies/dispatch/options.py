@@ -1,16 +1,21 @@
 """The dispatch controllers that a scenario can name."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from policysim.policies.options import Options, UserOptions
-from policysim.sim.schema import Whole
+from policysim.sim.schema import BadKey, Whole
 
 
 class InSequence(Options):
     module = "policysim.policies.dispatch.sequences"
     batch: Annotated[Whole, Field(ge=1)] = 1
+
+    def check_with(self, tables: Mapping[str, Any]) -> None:
+        if self.batch > (most := tables["warehouse"].orders_per_trip):
+            raise BadKey("batch", f"a robot carries at most {most} (warehouse.orders_per_trip).")
 
 
 class Savings(Options):

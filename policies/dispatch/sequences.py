@@ -8,7 +8,6 @@ from policysim.policies.dispatch.options import InSequence
 from policysim.policies.plans import Brief, Plan, has_no_table
 from policysim.sim.decisions import Controller
 from policysim.sim.lanes import Lanes
-from policysim.sim.schema import BadKey
 from policysim.sim.streams import Stream
 from policysim.sim.warehouse.model import ANY_FLOOR, WarehouseModel
 from policysim.sim.warehouse.observation import DispatchView
@@ -39,8 +38,7 @@ class Ranking:
 
 
 def check(options: InSequence, brief: Brief) -> None:
-    if options.batch > brief.model.orders_per_trip:
-        raise BadKey("batch", f"a robot carries at most {brief.model.orders_per_trip} (warehouse.orders_per_trip).")
+    pass
 
 
 def prepare(options: InSequence, brief: Brief) -> Plan:

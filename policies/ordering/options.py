@@ -1,7 +1,8 @@
 """The ordering controllers that a scenario can name."""
 
 import math
-from typing import Annotated, ClassVar, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,6 +11,7 @@ from policysim.sim.schema import BadKey, Whole
 from policysim.sim.shop.demand_keys import MAX_MEAN_DEMAND
 from policysim.sim.shop.parameters import MAX_UNITS, Units
 
+NO_CAPACITY = "fill_capacity needs shop.capacity. Set it, or use base_stock."
 Discount = Annotated[float, Field(gt=0, le=1)]
 
 
@@ -44,7 +46,9 @@ class Constant(Rule):
 
 
 class FillCapacity(Rule):
-    pass
+    def check_with(self, tables: Mapping[str, Any]) -> None:
+        if tables["shop"].capacity is None and tables["shop"].products is None:
+            raise BadKey("kind", NO_CAPACITY)
 
 
 class Current(Options):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from policysim.policies.ordering.joint_tuning import tune_together
-from policysim.policies.ordering.options import Rule
+from policysim.policies.ordering.options import NO_CAPACITY, Rule
 from policysim.policies.ordering.shapes import SHAPES, rule_controller
 from policysim.policies.ordering.tuning import tune
 from policysim.policies.plans import Brief, Plan
@@ -27,7 +27,7 @@ MAX_ROWS = 5_000_000
 
 def check(options: Rule, brief: Brief) -> None:
     if options.kind == "fill_capacity" and brief.model.capacity == UNLIMITED:
-        raise BadKey("kind", "fill_capacity needs shop.capacity. Set it, or use base_stock.")
+        raise BadKey("kind", NO_CAPACITY)  # for a product that its table gives none
     if _is_tuned(options, brief) and math.isinf(brief.model.economic_order):
         raise BadKey(
             "kind",

@@ -10,15 +10,13 @@ from policysim.policies.staffing.trials import try_out
 from policysim.sim.arrays import Array, Ints
 from policysim.sim.decisions import Controller
 from policysim.sim.lanes import Lanes
-from policysim.sim.schema import BadKey
 from policysim.sim.streams import Stream
 
 FEATURES: frozenset[str] = frozenset()
 
 
 def check(options: Constant, brief: Brief) -> None:
-    if (options.shifts or 0) > brief.model.max_shifts:
-        raise BadKey("shifts", f"{options.shifts:,} is above plant.max_shifts, {brief.model.max_shifts}.")
+    pass
 
 
 def prepare(options: Constant, brief: Brief) -> Plan:

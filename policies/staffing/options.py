@@ -1,11 +1,12 @@
 """The staffing controllers that a scenario can name."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from policysim.policies.options import Effort, Options, StepSize, UserOptions
-from policysim.sim.schema import Whole
+from policysim.sim.schema import BadKey, Whole
 
 Weight = Annotated[float, Field(ge=-1e6, le=1e6)]
 
@@ -13,6 +14,10 @@ Weight = Annotated[float, Field(ge=-1e6, le=1e6)]
 class Constant(Options):
     module = "policysim.policies.staffing.constant"
     shifts: Annotated[Whole, Field(ge=0)] | None = None
+
+    def check_with(self, tables: Mapping[str, Any]) -> None:
+        if (self.shifts or 0) > (most := tables["plant"].max_shifts):
+            raise BadKey("shifts", f"{self.shifts:,} is above plant.max_shifts, {most}.")
 
 
 class YardRule(Options):

@@ -9,8 +9,9 @@ from policysim.scenarios.study.folder import REPORTS
 from policysim.scenarios.study.wording import counted, money_range
 
 
-def document(entries: list[Entry], folder: Path) -> Document:
-    links = [f"{entry.scenario}/{REPORTS[0]}" * (folder / entry.scenario / REPORTS[0]).is_file() for entry in entries]
+def document(entries: list[Entry], folder: Path | None) -> Document:
+    pages = [f"{entry.scenario}/{REPORTS[0]}" for entry in entries]
+    links = [page * (folder / page).is_file() for page in pages] if folder else None
     verdicts = Facts(
         [
             (entry.scenario, f"{entry.name}. " * (entry.name != entry.scenario) + entry.verdict)

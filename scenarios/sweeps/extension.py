@@ -18,7 +18,7 @@ from policysim.sim.schema import suggestion
 
 MAX_FILE_BYTES = 20_000_000
 MAX_DEPTH = 20
-NAMING_FILES = ("file", "products", "history", "cases", "uses")
+NAMING_FILES = ("file", "products", "history", "cases", "positions")
 
 
 def located(name: str, folder: Path = Path()) -> Path:
@@ -48,7 +48,7 @@ def settings_in(path: Path, name: str) -> dict[str, Any]:
         raise InputError(f"{name}: this is not valid TOML: {error}.{quoted}") from None
 
 
-def extended(settings: Mapping[str, Any], folder: Path, parents: dict[Path, str]) -> dict[str, Any]:
+def extended(settings: Mapping[str, Any], folder: Path, parents: dict[Path, str], itself: str) -> dict[str, Any]:
     """With the sweep flattened, and every path relative to `folder`. `parents` gains each file's hash."""
     own = {key: value for key, value in settings.items() if key not in ("extends", "drop")}
     own["sweep"], name = flattened(own.get("sweep", {})), settings.get("extends")
@@ -59,13 +59,14 @@ def extended(settings: Mapping[str, Any], folder: Path, parents: dict[Path, str]
     if not isinstance(name, str):
         raise InputError('extends: name one scenario file, as in extends = "base.toml".')
     with prefixed("extends"):
-        path = located(name, folder).resolve()
+        is_an_example = name == Path(itself).stem and name in examples.names()
+        path = (examples.path(name) if is_an_example else located(name, folder)).resolve()
         if path in parents or len(parents) >= MAX_DEPTH:
             raise InputError(f"{name} extends itself, or over {MAX_DEPTH} files in a row.")
         given = settings_in(path, name)
         parents[path] = sha256(path.read_bytes()).hexdigest()
         with prefixed(name):
-            parent = extended(given, path.parent, parents)
+            parent = extended(given, path.parent, parents, path.name)
     parent.pop("name", None)
     _drop(parent, settings.get("drop", []))
     for key, others in IN_PLACE_OF.items():
@@ -82,6 +83,15 @@ def extended(settings: Mapping[str, Any], folder: Path, parents: dict[Path, str]
     )
     parent = _moved(parent, "", place)
     return _merged(parent, own) | {"sweep": parent.get("sweep", {}) | own["sweep"]}
+
+
+def names_files(value: Any, key: str = "") -> bool:
+    """Whether a scenario has data or code of its own."""
+    if isinstance(value, dict):
+        return any(names_files(item, f"{key}.{name}") for name, item in value.items())
+    if isinstance(value, list):
+        return any(names_files(item, key) for item in value)
+    return _is_a_file(value, key) or (isinstance(value, str) and ".policies." in key and ":" in value)
 
 
 def _drop(settings: dict[str, Any], keys: Any) -> None:
@@ -110,13 +120,17 @@ def _merged(parent: Any, own: Any) -> Any:
 
 def _moved(value: Any, key: str, place: Path) -> Any:
     """The files that a scenario names, as seen from another folder."""
-    last = key.rpartition(".")[2]
     if isinstance(value, dict):
         return {name: _moved(item, f"{key}.{name}", place) for name, item in value.items()}
     if isinstance(value, list):
         return [_moved(item, key, place) for item in value]
-    is_in_a_policy, is_column = ".policies." in key, bool(re.search(r"\.(where|without|columns)\.", key))
-    if not isinstance(value, str) or is_column or place == Path():
+    if not _is_a_file(value, key) or value.startswith("~") or place == Path():
         return value
-    is_file = (last == "uses" or ".py:" in value) if is_in_a_policy else last in NAMING_FILES
-    return (place / value.replace("\\", "/")).as_posix() if is_file and not value.startswith("~") else value
+    return (place / value.replace("\\", "/")).as_posix()
+
+
+def _is_a_file(value: Any, key: str) -> bool:
+    if not isinstance(value, str) or re.search(r"\.(where|without|columns)\.", key):  # those name columns
+        return False
+    last = key.rpartition(".")[2]
+    return (last == "uses" or ".py:" in value) if ".policies." in key else last in NAMING_FILES

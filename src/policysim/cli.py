@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import policysim
-from policysim.console import Overwrite, console, plain_errors
+from policysim.console import Overwrite, compiling_noted, console, plain_errors
 from policysim.fit_commands import fit
 from policysim.scenarios import examples as bundled
 
@@ -58,7 +58,7 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Compare the policies and give a verdict. Results go to a run folder; run it again to resume."""
-    with plain_errors():
+    with plain_errors(), compiling_noted():
         given = _scenarios(scenarios, changes, case)
         from policysim.run_command import run_and_print
 
@@ -93,7 +93,7 @@ def solve(
     from policysim.reports.terminal import solution
     from policysim.scenarios.study.export import SHEET_ROWS, export
 
-    with plain_errors():
+    with plain_errors(), compiling_noted():
         given = _scenario(scenario, changes, case)
         table = policysim.solve(given, policy, min_max=min_max, product=product, decision=decision)
         export(table, out, overwrite)
@@ -128,7 +128,7 @@ def decide(
     from policysim.scenarios.study.export import as_csv, export, free_name
     from policysim.scenarios.sweeps.keys import parse_change
 
-    with plain_errors():
+    with plain_errors(), compiling_noted():
         if state is None:
             words = ["policysim", "decide", str(folder), "--policy", policy, *["--case", case or ""] * bool(case)]
             for name, table in templates(folder, policy, case).items():
@@ -161,7 +161,7 @@ def trace(
     from policysim.reports.terminal import aligned
     from policysim.scenarios.study.export import export
 
-    with plain_errors():
+    with plain_errors(), compiling_noted():
         events = policysim.trace(_scenario(scenario, changes, case), policy, replication, days, product=product)
         if out:
             export(events, out, overwrite)
@@ -187,7 +187,7 @@ def route(
     """Plan one trip on a warehouse floor, visiting the stops in the best order."""
     from policysim.scenarios.sweeps.keys import parse_change
 
-    with plain_errors():
+    with plain_errors(), compiling_noted():
         stops = [stop for stops in csv.reader(via or [], skipinitialspace=True) for stop in stops if stop.strip()]
         trip = policysim.route(layout, start, goal, stops, routing, seed, dict(map(parse_change, changes or [])))
         if as_json:
@@ -200,17 +200,43 @@ def route(
 
 
 @app.command()
-def check(scenarios: Sources, changes: Changes = None) -> None:
-    """Validate scenarios without running them. This reads their data and code, and shows any fit."""
-    with plain_errors():
-        given = _scenarios(scenarios, changes)
-        from policysim.reports.terminal import preview
-        from policysim.scenarios.study.cases import resolve
-        from policysim.scenarios.study.conformance import rehearse
+def check(
+    scenarios: Sources,
+    full: Annotated[bool, typer.Option("--full", help="Also size the solvers, and show the assumptions.")] = False,
+    changes: Changes = None,
+) -> None:
+    """Validate scenarios without running them. Any data and code that they name are read and tried."""
+    from policysim.scenarios.sweeps.extension import names_files
 
-        for study in map(resolve, given):
-            rehearse(study)
-            console().print(preview(study))
+    with plain_errors():
+        for scenario in _scenarios(scenarios, changes):
+            if full or names_files(scenario.settings):
+                _check_in_full(scenario)
+                continue
+            first, count = scenario.cases[0], len(scenario.cases)
+            policies = ", ".join(name + " (baseline)" * (name == first.baseline) for name in first.policies)
+            typer.echo(f"{scenario.source} is valid, as far as its settings show.\nPolicies: {policies}")
+            typer.echo(
+                f"Cases: {count:,}\n" * (count > 1)
+                + "Add --full to check that each controller can take this model, and to see the assumptions."
+            )
+
+
+def _check_in_full(scenario: "Scenario") -> None:
+    from policysim.reports.terminal import preview
+    from policysim.scenarios.study.cases import resolve
+    from policysim.scenarios.study.conformance import rehearse
+
+    with compiling_noted():
+        rehearse(study := resolve(scenario))
+    console().print(preview(study))
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of a scenario file, with which an editor can check and complete one."""
+    with plain_errors():
+        typer.echo(bundled.FOLDER.with_name("scenario.schema.json").read_text(encoding="utf-8"), nl=False)
 
 
 @app.command()

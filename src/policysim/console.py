@@ -15,6 +15,7 @@ from policysim.sim.errors import InputError, RunError
 
 FAILED, BAD_INPUT, GATE_FAILED, INTERRUPTED = 1, 2, 3, 130
 PIPED_WIDTH = 120
+COMPILING = "Compiling this model's code. That takes some seconds, once after installing."
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already there.")]
 
@@ -41,6 +42,26 @@ def plain_errors() -> Iterator[None]:
     except KeyboardInterrupt as error:
         typer.echo(" ".join(["Interrupted.", *getattr(error, "__notes__", [])]), err=True)
         raise typer.Exit(INTERRUPTED) from None
+
+
+@contextmanager
+def compiling_noted() -> Iterator[None]:
+    """Say why a first run is slow, when Numba starts on something that is not in its cache."""
+    from numba.core import event
+
+    class Notice(event.Listener):
+        is_given = False
+
+        def on_start(self, _: object) -> None:
+            if not self.is_given:
+                self.is_given = True
+                Console(stderr=True).print(COMPILING, style="dim", soft_wrap=True, highlight=False)
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Notice()):
+        yield
 
 
 def print_error(error: BaseException, place: str = "") -> None:

@@ -127,6 +127,12 @@ class Results:
 
         write_reports(lambda: compose(self.findings), [Path(path) for path in paths])
 
+    def _repr_html_(self) -> str:
+        from policysim.reports.brief import in_brief
+        from policysim.reports.html import as_fragment
+
+        return as_fragment(in_brief(self.findings))
+
     def __repr__(self) -> str:
         cases = self.recommendation
         lines = [f"{case}: " * (len(cases) > 1) + found["sentence"] for case, found in list(cases.items())[:20]]
@@ -153,6 +159,12 @@ class Batch(Mapping[str, Results]):
 
         for path in map(Path, paths):
             write_reports(partial(document, self.entries, path.parent), [path])
+
+    def _repr_html_(self) -> str:
+        from policysim.reports.html import as_fragment
+        from policysim.reports.sections.batch import document
+
+        return as_fragment(document(self.entries, None))
 
     def __getitem__(self, name: str) -> Results:
         if name not in self._names:

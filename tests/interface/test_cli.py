@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -133,11 +134,36 @@ def test_a_trace_adds_up_to_that_replications_totals(name, policy):
     assert "0 Sun 18:00 order" in cli("trace", name, "--policy", policy, "--days", 2)
 
 
-def test_help_and_reading_a_scenario_load_no_numeric_library():
-    code = (
-        "import sys, policysim, policysim.cli; policysim.Scenario.from_file('cafe'); sys.exit('numpy' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+@pytest.mark.parametrize(
+    "arguments", ["--help", "run --help", "check bike_shop robots recycler chain", "schema"]
+)
+def test_help_and_check_load_no_numeric_library(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "policysim", *arguments.split()]
+    assert "numpy" not in subprocess.run(command, check=True, capture_output=True, text=True).stderr
+
+
+def test_check_finds_settings_that_contradict_each_other_at_once_and_the_rest_when_asked():
+    assert "at most 3" in cli("check", "robots", "--set", "policies.today.dispatch.batch=4", status=2)
+    assert "needs shop.capacity" in cli("check", "lead_times", "--set", "policies.x.ordering=fill_capacity", status=2)
+    assert "cannot handle" in cli("check", "fresh_food", "--full", "--set", "policies.x.ordering=q_learning", status=2)
+    assert "no installed module" in cli("check", "bike_shop", "--set", "policies.x.ordering=absent.rules:f", status=2)
+
+
+def test_only_a_run_that_compiles_says_so(tmp_path):
+    command = [sys.executable, "-m", "policysim", "trace", "bike_shop", "--policy", "when_empty", "--days", "1"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    said = [
+        subprocess.run(command, check=True, capture_output=True, text=True, env=environment).stderr for _ in range(2)
+    ]
+    assert ["Compiling" in text for text in said] == [True, False]
+
+
+def test_results_show_in_a_notebook_with_names_as_text():
+    given = policysim.Scenario.from_file("bike_shop", {"name": "<i>x", "run.replications": 50})
+    for results in (policysim.run(given), policysim.run_batch([given, given.with_changes({"sweep.run.seed": [1, 2]})])):
+        page = results._repr_html_()
+        assert all(part in page for part in ("&lt;i&gt;x", "Switch to", "<table>"))
+        assert not any(part in page for part in ("<i>", "<html", ":root"))
 
 
 def test_the_restaurants_real_demand(shared):

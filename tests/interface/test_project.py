@@ -1,10 +1,17 @@
+import json
 import re
+import runpy
+import shlex
 import tomllib
 from pathlib import Path
 
+import jsonschema
 import pytest
+from typer.testing import CliRunner
 
 import policysim
+from policysim.cli import app
+from policysim.scenarios import examples
 from policysim.scenarios.plant.fitting.keys import SupplyFit
 from policysim.scenarios.schema import Requirement, RunSettings
 from policysim.scenarios.stages import STAGES
@@ -47,7 +54,7 @@ def test_every_package_is_listed_for_the_wheel():
 
 
 def test_the_manual_names_every_key_controller_and_metric():
-    manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
+    manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES if page.name != "reference.md")
     names = {
         key
         for table in (
@@ -89,16 +96,76 @@ def test_the_manual_names_every_key_controller_and_metric():
         "supply.md",
         "rollout.md",
         "chain.md",
+        "sweeps.md",
+        "batches.md",
     ],
 )
 def test_the_manuals_examples_run(page, here):
-    """A block that opens with a file's name is saved as that file. Other Python blocks are run."""
-    blocks = re.findall(r"```(toml|python)\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
-    for language, block in blocks:
+    follow(page, here, commands=page == "batches.md")
+    for file in here.glob("*.toml"):
+        policysim.run(policysim.Scenario.from_file(file, {"run.replications": 4}), out=file.stem, report=False)
+    assert list(here.rglob("run.json"))
+
+
+def follow(page, folder, commands):
+    """A block that opens with a file's name is saved as that file. Other blocks are run. Gives what commands print."""
+    printed = []
+    for language, block in re.findall(
+        r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL
+    ):
         if named := re.match(r"# (\w+\.\w+)\n", block):
-            (here / named[1]).write_text(block, encoding="utf-8")
+            (folder / named[1]).write_text(block[named.end() :], encoding="utf-8")
         elif language == "python":
             exec(block, {})
-    for file in here.glob("*.toml"):
-        policysim.run(file, out=file.stem, report=False)
-    assert list(here.rglob("run.json"))
+        for line in re.split(r"\n| && ", block.strip()) if language == "sh" and commands else ():
+            result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+            printed.append(" ".join(result.output.split()))
+    return printed
+
+
+def test_the_tutorial_goes_as_it_says(here):
+    _, first, careful, wrong, *_, tonight = follow("tutorial.md", here, commands=True)
+    assert all(part in first for part in ("Switch to", "fill rate falls", "cannot be told apart"))
+    savings = [
+        policysim.load(f"runs/{name}").recommendation["base"]["saving_per_day"]["mean"] for name in ("flour", "careful")
+    ]
+    assert savings[0] / policysim.load("runs/flour").summary["mean"][0] == pytest.approx(1 / 3, abs=0.03)
+    assert ("Switch to" in careful, savings[1] > savings[0] / 2) == (True, True)
+    assert re.search(r'to "today": they break even at 1\d', wrong)
+    assert "order" in tonight
+
+
+def test_links_in_the_manual_lead_somewhere():
+    for page in [*PAGES, ROOT / "README.md"]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE) if anchor else []
+            assert not anchor or anchor in [
+                re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+            ], (page.name, anchor)
+
+
+def test_the_reference_and_the_json_schema_are_up_to_date():
+    for path, text in runpy.run_path(str(ROOT / "docs" / "build_reference.py"))["generated"]().items():
+        assert path.read_text(encoding="utf-8") == text, "run python docs/build_reference.py"
+
+
+def test_the_json_schema_takes_every_example_and_refuses_slips():
+    validator = jsonschema.Draft202012Validator(json.loads(CliRunner().invoke(app, ["schema"]).output))
+    texts = [examples.path(name).read_text(encoding="utf-8") for name in examples.names()]
+    texts += [
+        block
+        for page in PAGES
+        for block in re.findall(r"```toml\n(# \w+\.toml.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    ]
+    for text in texts:
+        validator.validate(json.loads(json.dumps(tomllib.loads(text), default=str)))
+    for slip in (
+        "shop.holding = 1",
+        "run.replications = 0",
+        'policies.a.ordering = "dq"',
+        'policies.a.ordering = { kind = "dp", level = 3 }',
+    ):
+        assert not validator.is_valid(tomllib.loads(slip)), slip

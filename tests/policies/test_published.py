@@ -8,6 +8,7 @@ import policysim
 from plain_shop import min_max_cost
 from shops import BIKE_SHOP, figure, min_max, optimal_cost, poisson, run, scenario
 
+RAO_JELVIS = [43.5957, 37.9712, 37.3286, 38.9712, 38.3286, 39.3286]
 # Zipkin (2008), Operations Research 56(5), Tables 3 and 4: mean demand 5 and holding cost 1.
 # (demand, shortage cost): (optimum, best base-stock) at lead times of 1 to 4 periods.
 ZIPKIN = {
@@ -34,7 +35,7 @@ def test_the_bike_shop_of_rao_and_jelvis(method):
         "on_hand": [0, 0, 0, 1, 1, 2],
         "on_order": [0, 1, 2, 0, 1, 0],
         "order": [2, 1, 0, 1, 0, 0],
-        "cost_to_go": [43.5957, 37.9712, 37.3286, 38.9712, 38.3286, 39.3286],
+        "cost_to_go": RAO_JELVIS,
     }
     pd.testing.assert_frame_equal(policysim.solve(shop, "optimal"), pd.DataFrame(expected), atol=1e-4, rtol=0)
 

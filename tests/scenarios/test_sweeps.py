@@ -155,7 +155,9 @@ def test_a_bad_extension_is_refused(text, message, here):
         Scenario.from_file("a.toml")
 
 
-def test_another_kind_replaces_a_table_and_an_example_can_be_extended():
+def test_another_kind_replaces_a_table_and_an_example_can_be_extended(here):
+    write({"robots.toml": 'extends = "robots"\ndrop = ["sweep"]'})
+    assert len(Scenario.from_file("robots.toml").cases) == 1
     given = Scenario({"extends": "cafe", "shop": {"demand": poisson(3)}})
     assert given.settings["shop"]["demand"] == poisson(3)
     policysim.check(Scenario({"extends": "cafe"}))
