@@ -60,6 +60,12 @@ class CaseView:
         metrics = [metric for metric in self.metrics.values() if metric.role == role]
         return [metric for metric in metrics if any(self.mean(policy, metric.name) for policy in self.policies)]
 
+    def in_groups(self, most: int) -> list[list[str]]:
+        """The policies, for tables with a column each. The groups are of nearly one size."""
+        names = list(self.policies)
+        size = math.ceil(len(names) / math.ceil(len(names) / most))
+        return [names[first : first + size] for first in range(0, len(names), size)]
+
     def is_oracle(self, policy: str) -> bool:
         return policy in self.record.get("oracles", [])
 

@@ -98,7 +98,7 @@ class Scenario:
     def _takes_whole_numbers(self, key: str, values: Values) -> bool:
         """The schema is asked, by trying a fraction."""
         try:
-            case_from(changed(self._fixed, values | {key: int(values[key]) + 0.5}), ONLY_CASE)
+            case_from(changed(self._fixed, values | {key: values[key] // 1 + 0.5}), ONLY_CASE)
         except InputError as error:
             return str(error).startswith(f"{key}: it must be a whole number")
         return False

@@ -14,6 +14,7 @@ def _whole(value: Any) -> Any:
 Whole = Annotated[int, BeforeValidator(_whole)]
 Money = Annotated[float, Field(ge=0, le=1e12)]
 Weight = Annotated[float, Field(ge=0, le=1e15)]
+ROUNDING = 0.01  # how far a table of probabilities may be from summing to 1
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

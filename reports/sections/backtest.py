@@ -27,7 +27,7 @@ def blocks(view: CaseView) -> list[Block]:
             policy,
             cell(policy, COST.name),
             *(cell(policy, each.name, True) for each in view.service),
-            cell(policy, SAVING),
+            cell(policy, SAVING.name),
         ]
         for policy in view.policies
     ]

@@ -36,11 +36,6 @@ def sections(view: CaseView) -> list[Section]:
     ]
 
 
-def _groups(view: CaseView) -> list[list[str]]:
-    names, size = list(view.policies), COLUMNS_PER_TABLE + 1
-    return [names[first : first + size] for first in range(0, len(names), size)]
-
-
 def _by_stage(view: CaseView) -> list[Block]:
     places, lines = money_decimals(min(map(view.mean, view.policies))), []
     for subtotal in view.in_use("subtotal"):
@@ -55,7 +50,7 @@ def _by_stage(view: CaseView) -> list[Block]:
             ],
             "ll" + "r" * len(group),
         )
-        for group in _groups(view)
+        for group in view.in_groups(COLUMNS_PER_TABLE + 1)
     ]
     return [*tables, Text(f"All in {view.currency or 'money'} per day.", "note")]
 
@@ -81,7 +76,7 @@ def _waiting(view: CaseView) -> list[Block]:
             [[label, *(cell(name, place) for name in group)] for place, label in _places(view).items()],
             "l" + "r" * len(group),
         )
-        for group in _groups(view)
+        for group in view.in_groups(COLUMNS_PER_TABLE + 1)
     ]
     note = (
         f"Counted at 18:00, before the orders, with the days of {'sales' if flow == 'served_per_day' else 'supply'} "

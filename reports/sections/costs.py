@@ -129,8 +129,7 @@ def all_metrics(view: CaseView) -> Section:
         and (view.baseline, metric.name) in view.estimates
         and any(view.mean(policy, metric.name) for policy in names)
     ]
-    for first in range(0, len(names), COLUMNS_PER_TABLE):
-        group = names[first : first + COLUMNS_PER_TABLE]
+    for group in view.in_groups(COLUMNS_PER_TABLE):
         rows = []
         for metric in shown:
             unit = {"share": "", "money": view.currency}.get(metric.unit, metric.unit)

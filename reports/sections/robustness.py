@@ -56,7 +56,7 @@ def tables(views: Views) -> list[Block]:
             row["policy"],
             f"{row['chosen']:,}",
             *[f"{row['misses']:,}"] * has_misses,
-            _regret(row, currency),
+            _regret(row, currency) if row["mean_regret"] is not None else "",
             str(views.record["cases"][row["worst_case"]]["number"]) if row["worst_regret"] else "",
             money(math.nan if row["mean_regret"] is None else row["mean_regret"], currency),
         ]
@@ -93,20 +93,15 @@ def _regret(row: dict[str, Any], currency: str) -> str:
 
 def _of_regret(views: Views) -> str:
     best, second = views.record["robustness"][:2]
-    text, currency = f'"{best["policy"]}" has the least worst-case regret: ', views.cases[0].currency
+    name, worst = f'"{best["policy"]}"', money(best["worst_regret"], views.cases[0].currency)
     if best["misses"]:
-        return (
-            f'No policy is safe in every case. "{best["policy"]}" comes nearest, and misses a requirement in '
-            f"{counted(best['misses'], 'case')}."
-        )
+        missed = counted(best["misses"], "case")
+        return f"No policy meets the requirements in every case. {name} comes nearest, and misses them in {missed}."
+    text = f"{name} has the least worst-case regret: "
     if not best["worst_regret"]:
-        where = (
-            "in every case" if all(view.chosen for view in views.cases) or not second["misses"] else "wherever any does"
-        )
-        return text + f"it is the cheapest{' that meets the requirements' * bool(second['misses'])} {where}."
-    text += (
-        f"in no case does it cost over {money(best['worst_regret'], currency)} a day more than the best choice there."
-    )
+        text += f"it is the cheapest{' that meets the requirements' * bool(second['misses'])} in every case."
+    else:
+        text += f"in no case does it cost over {worst} a day more than the best choice there."
     is_close = not second["misses"] and (second["low"] or 0) <= (best["high"] or 0)
     return text + f' "{second["policy"]}" is within the margin of error of that.' * is_close
 

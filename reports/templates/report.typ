@@ -87,7 +87,7 @@
   points: it => block(stroke: (left: 2pt + rgb("#e69f00")), inset: (left: 8pt, y: 2pt), strong(it.title) + list(..it.items)),
   text: it => block(sticky: true, it.text),
   note: it => block(above: 0.7em, note(it.text)),
-  code: it => block(width: 100%, fill: rgb("#f3f4f6"), inset: 7pt, text(font: "DejaVu Sans Mono", size: 8pt, it.text)),
+  code: it => block(sticky: true, width: 100%, fill: rgb("#f3f4f6"), inset: 7pt, text(font: "DejaVu Sans Mono", size: 8pt, it.text)),
 )
 
 #block(below: 0.9em, text(size: 19pt, weight: "bold", content.title))

@@ -58,7 +58,8 @@ def _links(tables: ChainParameters, model: ChainModel) -> dict[str, str]:
         found["Trucks"] = (
             f"One a day for each shop, at {stated(terms.truck_cost)} if it has a load"
             + f", of up to {terms.truck_units or 0:,} units" * bool(terms.truck_units)
-            + f". It leaves at {leaves}, {number(model.cutoff_hours, 1)} hours after the orders" * bool(model.warehouse)
+            + f". It leaves at {leaves}, {stated(round(model.cutoff_hours, 2))} hours after the orders"
+            * bool(model.warehouse)
         )
     if model.season:
         found["Salvage"] = f"{stated(terms.salvage_cost)} a unit of a dropped product. Closing stock is not charged"

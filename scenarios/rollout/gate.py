@@ -27,7 +27,7 @@ def objections(findings: Findings, policy: str) -> list[str]:
         ]
         for check in checks[(checks.case == label) & ~checks.met.astype(bool)].itertuples():
             reasons.append(f"it misses the limit on {check.metric} {getattr(check, 'where', '')}".rstrip())
-        for saving in replays.replayed[(replays.case == label) & (replays.metric == SAVING)]:
+        for saving in replays.replayed[(replays.case == label) & (replays.metric == SAVING.name)]:
             if -saving > case["run"]["indifference"] * before[label, case["baseline"], COST.name]:
                 reasons.append(f"in the replay it cost {number(-saving)} a day more than the baseline")
         found += [reason + f" (case {label})" * (label != ONLY_CASE) for reason in reasons]

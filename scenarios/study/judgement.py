@@ -139,7 +139,7 @@ class Judgement:
                 for policy, estimates in self.estimates.items()
                 for metric, found in estimates.items()
             ],
-            "regrets": [(case, policy, *self.regret(policy), policy in self.acceptable) for policy in self.checks],
+            "regrets": [(case, policy, *self.regret(policy), self.meets(policy)) for policy in self.checks],
             "differences": [
                 self._difference_row(policy, metric) for policy, found in self.differences.items() for metric in found
             ],

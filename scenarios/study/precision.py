@@ -13,12 +13,12 @@ from scipy.special import ndtri, stdtrit
 from policysim.scenarios.schema import MAX_REPLICATIONS, Case
 from policysim.scenarios.study import statistics
 from policysim.scenarios.study.judgement import Judgement
-from policysim.scenarios.study.wording import percent, stated
+from policysim.scenarios.study.wording import number, stated
 from policysim.sim.arrays import Floats
 from policysim.sim.metrics import COST
 
 LEAST_PILOT, LEAST_LIMIT = 30, 10_000
-ASSURANCE = 0.98  # that the pilot has not understated a variance
+ASSURANCE = 0.999  # that the pilot has not understated a variance
 
 
 def pilot_size(case: Case) -> int:
@@ -33,7 +33,7 @@ def most_replications(case: Case) -> int:
 def replications_for(case: Case, pilot: Mapping[str, Floats]) -> int:
     """So that each policy's cost, and each difference from the baseline's, is known to that share of the baseline's."""
     assert case.run.precision
-    size, baseline = len(pilot[case.baseline]), statistics.interval(pilot[case.baseline], ASSURANCE)
+    size, baseline = len(pilot[case.baseline]), statistics.interval(pilot[case.baseline], case.run.confidence)
     wanted = case.run.precision * max(abs(baseline.mean) - baseline.half_width, abs(baseline.mean) / 2)
     count = size
     for values, family in _watched(case, pilot):
@@ -57,7 +57,7 @@ def doubts(judged: Judgement) -> list[str]:
     cause = "the pilot understated the spread"
     if case.run.replications == case.run.max_replications:
         cause = f"run.max_replications stopped it at {case.run.replications:,}"
-    reached = f"It reached {percent(widest / baseline, 2)}" if baseline else "The baseline costs nothing"
+    reached = f"It reached {number(100 * widest / baseline)}%" if baseline else "The baseline costs nothing"
     return [
         (
             f"The precision of {stated(100 * case.run.precision)}% was missed, as {cause}. {reached}; the intervals "

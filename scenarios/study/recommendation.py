@@ -6,13 +6,12 @@ from typing import Literal
 
 from policysim.scenarios.study import statistics
 from policysim.scenarios.study.judgement import Check, Judgement
-from policysim.scenarios.study.replay import Outcome
+from policysim.scenarios.study.replay import SAVING, Outcome
 from policysim.scenarios.study.statistics import Interval
 from policysim.scenarios.study.wording import joined, limit_text, measure, money, money_range, percent, stated
 from policysim.sim.metrics import COST, Metric
 
 FEW_REPLICATIONS = 30
-SAVING = Metric("saving_per_day", "Saving per day", "money")
 
 
 @dataclass(frozen=True)

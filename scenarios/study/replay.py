@@ -12,7 +12,7 @@ from policysim.sim.arrays import Floats
 from policysim.sim.estimates import ratio
 from policysim.sim.metrics import COST, Metric
 
-SAVING = "saving_per_day"
+SAVING = Metric("saving_per_day", "Saving per day", "money")
 
 
 class Outcome(NamedTuple):
@@ -61,7 +61,7 @@ class Replay:
             for metric in metrics
         }
         found |= {
-            (policy, SAVING): self.saving(policy, baseline, confidence)
+            (policy, SAVING.name): self.saving(policy, baseline, confidence)
             for policy in self.replayed
             if policy != baseline
         }

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 NAMES = ("name", "case", "scenario", "label", "(first column)")
-REMARKS = ("note", "notes", "comment", "comments", "description")
+REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
 ROOTS = (*TABLES, "run", "require", "policies", "baseline")
 FIGURE = (
     r"[-+(\u2212]?[$€£¥]?\s?[\d.,' \u00a0\u202f\u2019]*\d[\d.,' \u00a0\u202f\u2019]*(?:[eE][-+]?\d+)?[-)]?\s?[$€£¥%]?"
@@ -57,10 +57,15 @@ def _dotted(table: dict[str, Any], at: str = "") -> Values:
 
 def _from_a_file(content: bytes, source: CaseFile) -> list[tuple[str, Values]]:
     from policysim.scenarios.data.numbers import refuse_blanks
-    from policysim.scenarios.data.tables import read_table
+    from policysim.scenarios.data.tables import TOTALS, read_table
 
     cells = read_table(content, source.file, [], source.sheet, source.encoding)
     table = cells.columns[(cells.columns != "").any(axis=1)]
+    table = (
+        table[~table.apply(lambda column: column.str.fullmatch(TOTALS, case=False)).any(axis=1)]
+        if len(table)
+        else table
+    )
     if not 0 < len(table) <= MAX_CASES:
         raise InputError(f"it has {len(table):,} cases. Give 1 to {MAX_CASES:,}, each in a row under the header.")
     names, columns = [""] * len(table), {}

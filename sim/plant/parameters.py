@@ -5,11 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from policysim.sim.schema import BadKey, Money, Table, Whole
+from policysim.sim.schema import ROUNDING, BadKey, Money, Table, Whole
 
 MAX_STATES, MAX_LEVELS = 12, 100
 MAX_SHIFTS, MAX_LEAD_DAYS = 100, 28
-ROUNDING = 0.01
 
 
 def _sums_to_one(chances: list[float]) -> list[float]:

@@ -6,13 +6,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from policysim.sim.schema import BadKey, FileFormat, Table, Weight, Whole
+from policysim.sim.schema import ROUNDING, BadKey, FileFormat, Table, Weight, Whole
 from policysim.sim.shop.calendar_keys import Day
 
 MAX_MEAN_DEMAND = 100_000
 MAX_PRODUCTS = 100_000
 ALL_COLUMNS = "*"
-ROUNDING = 0.01  # how far a table of probabilities may be from summing to 1
 Mean = Annotated[float, Field(ge=0, le=MAX_MEAN_DEMAND)]
 
 

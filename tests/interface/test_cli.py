@@ -134,9 +134,7 @@ def test_a_trace_adds_up_to_that_replications_totals(name, policy):
     assert "0 Sun 18:00 order" in cli("trace", name, "--policy", policy, "--days", 2)
 
 
-@pytest.mark.parametrize(
-    "arguments", ["--help", "run --help", "check bike_shop robots recycler chain", "schema"]
-)
+@pytest.mark.parametrize("arguments", ["--help", "run --help", "check bike_shop robots recycler chain", "schema"])
 def test_help_and_check_load_no_numeric_library(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "policysim", *arguments.split()]
     assert "numpy" not in subprocess.run(command, check=True, capture_output=True, text=True).stderr

@@ -36,7 +36,7 @@ def test_precision_is_reached_and_keeps_its_coverage_even_from_a_small_pilot_of_
         covered += all(each.low < mean - 100 < each.high for each, mean in zip(differences, means[1:], strict=True))
         reached += not precision.doubts(found)
     assert 0.93 < covered / 600 < 0.98
-    assert reached / 600 > 0.8
+    assert reached / 600 > 0.9
 
 
 @pytest.mark.parametrize("means", [[100] * 5, [100, 100.3, 100.3, 104, 110]])

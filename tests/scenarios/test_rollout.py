@@ -157,7 +157,8 @@ def test_the_guides_steps_lead_from_an_export_to_an_order_list():
     )
     rules = pd.read_csv("products.csv", index_col="sku").loc[state["product"]]
     assert (
-        pd.read_excel("tonight.xlsx").order.tolist() == (-(-rules["max"] // rules.pack_size) * rules.pack_size).tolist()
+        pd.read_excel("tonight.xlsx", engine="openpyxl").order.tolist()
+        == (-(-rules["max"] // rules.pack_size) * rules.pack_size).tolist()
     )
 
 

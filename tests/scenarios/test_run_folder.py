@@ -60,6 +60,7 @@ def test_a_folder_in_format_1_still_opens_whole(here):
 def test_a_stored_warehouse_sweep_of_format_1_opens_whole(here):
     results = policysim.load(Path(__file__).parent / "stored" / "format_1_warehouse")
     assert [row["robots"] for row in results.conclusions[0]["smallest"]] == [1]
+    assert results.cases["warehouse.robots"].tolist() == results.record["scenario"]["sweep"]["warehouse.robots"]
     results.report("report.html", "report.pdf")
     page = Path("report.html").read_text(encoding="utf-8")
     assert all(part in page for part in ("The smallest fleet", "Traffic under", "Replay", "Learned against shortest"))
@@ -90,6 +91,14 @@ def test_a_stored_catalogue_opens_and_still_decides(here):
     stock = pd.DataFrame({"product": ["A-100", "A-101"], "on_hand": [0, 500]})
     for policy in ("today", "tuned", "optimal"):
         assert policysim.decide(folder, policy, stock, date="2027-01-04").order.gt(0).tolist() == [True, False]
+
+
+def test_a_stored_sweep_of_a_chain_in_format_2_opens_whole(here):
+    results = policysim.load(Path(__file__).parent / "stored" / "format_2")
+    assert (len(results.cases), len(results.replications), len(results.attribution) > 0) == (2, 16, True)
+    results.report("report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert all(part in page for part in ("Does the verdict hold?", "Where goods wait", "Interaction"))
 
 
 def test_running_again_or_extending_computes_only_what_is_new(simulated):
