@@ -17,13 +17,12 @@ from policysim.scenarios.study.tasks import Contender, Evaluate
 from policysim.scenarios.study.wording import counted, percent
 from policysim.sim.arrays import Arrays, Floats
 from policysim.sim.errors import InputError, RunError
-from policysim.sim.estimates import mean_and_error
 from policysim.sim.metrics import COST
 from policysim.sim.streams import Purpose
 from policysim.sim.warehouse.metrics import UNSETTLED
 
 TOLERANCE = 0.0025  # of the cost: half of the usual indifference
-CONFIDENCE = 0.99
+CONFIDENCE, ONE_ERROR = 0.99, 0.68
 LONGER = 4  # times, at each step
 SHORTEST_REACH = 28  # days
 LANES, LEAST_RUNS, USERS_RUNS, ROBOTS_RUNS = 1000, 16, 40, 8
@@ -32,11 +31,11 @@ STEPS, ROBOTS_STEPS = 3, 2
 
 @dataclass(frozen=True)
 class Settle:
-    """On draws of its own. Gives the days to add and, if no warm-up was enough, the last difference that was seen."""
+    """On draws of its own. Gives the days to add or, if none would do, the longest warm-up and its effect."""
 
     contender: Contender
     runs: int
-    steps: int  # the longest warm-up tried is LONGER ** steps times the first
+    steps: int  # the warm-up may become LONGER ** steps times as long
 
     @cached_property
     def key(self) -> str:
@@ -44,39 +43,60 @@ class Settle:
 
     def __call__(self) -> Arrays:
         contender = replace(self.contender, purpose=Purpose.WARMUP)
-        (model,) = contender.models.values()
-        unit = max(model.period, 7) if hasattr(model, "period") else 1
-        reach = max(contender.warmup_days, min(contender.days, SHORTEST_REACH))
-        leads = [unit * math.ceil(reach * (LONGER**step - 1) / unit) for step in range(self.steps + 1)]
         try:
-            if self._has_forgotten(contender, unit * math.ceil(reach / unit), 3 * reach):
-                return {"lead_in": np.array(0)}
-            measured = Evaluate(contender, range(self.runs)).measured()
-            if np.mean(measured.get(UNSETTLED.name, 0)) > 0.5:  # no warm-up mends that, and the verdict says so
-                return {}
-            first = short = measured[COST.name]
-            for lead, longer in pairwise(leads):
-                long = _costs(contender.earlier(longer), self.runs)
-                bias = statistics.interval(long - short, CONFIDENCE)
-                if longer > lead and abs(bias.mean) - bias.half_width <= TOLERANCE * abs(long.mean()):
-                    return {"lead_in": np.array(lead)}
-                short = long
+            found = self._lengthened(contender) if self.steps else self._checked(contender)
         except (InputError, RunError):  # the run itself meets the fault, in a replication that can be traced
             return {}
-        share = long.mean() / first.mean() - 1 if first.any() else np.inf
-        return {
-            "lead_in": np.array(0),
-            "longest": np.array(contender.warmup_days + leads[-1]),
-            "share": np.array(share),
-        }
+        return {name: np.array(value) for name, value in found.items()}
 
-    def _has_forgotten(self, contender: Contender, lead: int, days: int) -> bool:
-        """Mostly the first measured days differ too little to matter to the whole, which is quick to show."""
-        early = replace(contender, days=min(days, contender.days))
-        runs = min(self.runs if self.runs > ROBOTS_RUNS else 2, len(early.blocks(self.runs)[0].replications))
-        short, long = _costs(early, runs), _costs(early.earlier(lead), runs)
-        bias, error = mean_and_error(long - short)
-        return bool((abs(bias) + np.nan_to_num(error)) * early.days <= TOLERANCE * abs(long.mean()) * contender.days)
+    def _checked(self, contender: Contender) -> dict[str, float]:
+        lead = _lead(contender, LONGER)
+        effect = _early_effect(contender, lead, 2 * _reach(contender), self.runs)
+        if abs(effect.mean) - effect.half_width > TOLERANCE:
+            return {"longest": contender.warmup_days + lead, "share": effect.mean}
+        return {"lead_in": 0}
+
+    def _lengthened(self, contender: Contender) -> dict[str, float]:
+        # Mostly the first measured days differ too little to matter to the whole, which is quick to show.
+        few = self.runs if self.runs > ROBOTS_RUNS else 2
+        effect = _early_effect(contender, _lead(contender, 2), 3 * _reach(contender), few, ONE_ERROR)
+        if abs(effect.mean) + effect.half_width <= TOLERANCE:
+            return {"lead_in": 0}
+        measured = Evaluate(contender, range(self.runs)).measured()
+        if np.mean(measured.get(UNSETTLED.name, 0)) > 0.5:  # no warm-up mends that, and the verdict says so
+            return {}
+        first = short = measured[COST.name]
+        leads = sorted({_lead(contender, LONGER**step) for step in range(self.steps + 1)})
+        for lead, longer in pairwise(leads):
+            long = _costs(contender.earlier(longer), self.runs)
+            bias = statistics.interval(long - short, CONFIDENCE)
+            if abs(bias.mean) - bias.half_width <= TOLERANCE * abs(long.mean()):
+                return {"lead_in": lead}
+            short = long
+        share = long.mean() / first.mean() - 1 if first.any() else math.inf
+        return {"longest": contender.warmup_days + leads[-1], "share": share}
+
+
+def _reach(contender: Contender) -> int:
+    return max(contender.warmup_days, min(contender.days, SHORTEST_REACH))
+
+
+def _lead(contender: Contender, times: int) -> int:
+    """The days to add for a warm-up so many times as long, in whole weeks or years if the calendar has them."""
+    (model,) = contender.models.values()
+    unit = max(model.period, 7) if hasattr(model, "period") else 1
+    return unit * math.ceil(_reach(contender) * (times - 1) / unit)
+
+
+def _early_effect(
+    contender: Contender, lead: int, days: int, runs: int, confidence: float = CONFIDENCE
+) -> statistics.Interval:
+    """What a longer warm-up changes in the first measured days, as a share of the cost of them all."""
+    early = replace(contender, days=min(days, contender.days))
+    runs = max(len(early.blocks(runs)[0].replications), 2)
+    short, long = _costs(early, runs), _costs(early.earlier(lead), runs)
+    scale = max(abs(short.mean()), abs(long.mean())) * contender.days / early.days
+    return statistics.interval((long - short) / (scale or 1), confidence)
 
 
 def _costs(contender: Contender, runs: int) -> Floats:
@@ -122,7 +142,7 @@ def _task(case: ResolvedCase, contender: Contender, products: int) -> Settle:
     is_users = _is_users(contender)
     is_fixed = is_users or case.case.run.warmup_days is not None
     return Settle(
-        contender, min(runs, USERS_RUNS) if is_users else runs, 1 if is_fixed else ROBOTS_STEPS if has_robots else STEPS
+        contender, min(runs, USERS_RUNS) if is_users else runs, 0 if is_fixed else ROBOTS_STEPS if has_robots else STEPS
     )
 
 
@@ -132,8 +152,11 @@ def _after(task: Settle, found: Arrays) -> Contender:
         return replace(contender.earlier(int(found["lead_in"])), warmup_doubt="") if found else contender
     share = float(found["share"])
     change = f"{percent(abs(share))} {'more' if share > 0 else 'less'}" if math.isfinite(share) else "more"
-    effect = f"after {counted(int(found['longest']), 'day')} of warm-up, the same days cost {change}"
-    if task.steps == 1:
+    effect = (
+        f"after {counted(int(found['longest']), 'day')} of warm-up, the same days cost "
+        f"{'about ' * (not task.steps)}{change}"
+    )
+    if not task.steps:
         return replace(contender, warmup_doubt=f"The warm-up is too short for {{}}: {effect}. Raise run.warmup_days.")
     doubt = f"No warm-up was long enough for {{}}: {effect} than after {contender.warmup_days:,}, and had not settled."
     if "chain" in contender.models or "warehouse" in contender.models:

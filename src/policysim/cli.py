@@ -257,7 +257,7 @@ def init(
     """Copy an example to edit as your own. Its comments and files come with it."""
     with plain_errors():
         written = bundled.copy(example, out, overwrite)
-        typer.echo(f"Wrote {', '.join(map(str, written))}\nNext: policysim run {written[0]}")
+        typer.echo(f"Wrote {', '.join(map(str, written))}\nNext: policysim run {shlex.quote(str(written[0]))}")
 
 
 def _changes(changes: list[str] | None, case: str | None) -> dict[str, Any]:

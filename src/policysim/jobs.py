@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -18,7 +18,7 @@ from policysim.scenarios.study.cases import Study
 from policysim.scenarios.study.claims import claim, claim_all, claim_index, distinct_names
 from policysim.scenarios.study.conduct import Conduct
 from policysim.scenarios.study.findings import Findings
-from policysim.scenarios.study.folder import BATCH, INDEX, RECORD, REPORTS, RunFolder, load, locked
+from policysim.scenarios.study.folder import BATCH, INDEX, RECORD, REPORTS, WORK, RunFolder, load, locked
 from policysim.sim.errors import InputError, RunError, RunStopped
 
 
@@ -133,7 +133,7 @@ def write_again(folder: Path) -> list[Path]:
     """The reports of a run, or of a batch and all its runs."""
     if not (folder / BATCH).exists() or (folder / RECORD).exists():
         findings = load(folder)
-        with locked(folder):
+        with locked(folder) if (folder / WORK).is_dir() else nullcontext():
             return _write_reports(folder, findings)
     entries = read_batch(folder)
     for entry in entries:

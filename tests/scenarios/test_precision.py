@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import policysim
 from policysim.scenarios.study import precision
@@ -67,6 +68,15 @@ def test_a_precision_that_the_limit_prevents_is_reported():
     assert (case["run"]["replications"], "run.max_replications stopped it at 300" in case["caveats"][-1]) == (300, True)
     with pytest.raises(policysim.InputError, match="takes the place of"):
         scenario({"a": min_max(8, 15)}, run={"precision": 0.01})
+
+
+@pytest.mark.parametrize("example", ["hardware", "boutique", "recycler", "order_replay"])
+def test_every_model_runs_to_a_precision(example):
+    kinds = {"hardware": "ordering current", "boutique": "assortment greedy", "recycler": "staffing constant"}
+    policy = dict([kinds.get(example, "dispatch fifo").split()])
+    settings = {"extends": example, "drop": ["policies"], "baseline": "it", "policies": {"it": policy}}
+    results = policysim.run(policysim.Scenario(settings | {"run": {"precision": 0.03}}))
+    assert stats.sem(costs := results.replications.cost_per_day) * 1.96 <= 0.03 * costs.mean()
 
 
 SLOW = {"slow": {"kind": "constant", "quantity": 5}, "quick": min_max(8, 15)}
