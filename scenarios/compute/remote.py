@@ -4,7 +4,9 @@ import os
 import pickle
 import sys
 import threading
+import time
 import traceback
+from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any
 
@@ -31,6 +33,22 @@ def perform(their_engine: str, work: bytes) -> bytes:
             error.add_note(traceback.format_exc())
         reply = None, error
     return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
+
+
+def in_turn(tasks: Sequence[Callable[[], Any]], most_seconds: float) -> list[tuple[Any, float]]:
+    """Each result with its seconds. The rest are left for another call once time is up, or one of them fails."""
+    done: list[tuple[Any, float]] = []
+    for task in tasks:
+        started = time.perf_counter()
+        try:
+            done.append((task(), time.perf_counter() - started))
+        except Exception:
+            if not done:
+                raise
+            break
+        if sum(seconds for _, seconds in done) > most_seconds:
+            break
+    return done
 
 
 def serve() -> None:

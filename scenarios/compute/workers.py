@@ -5,8 +5,6 @@ for one case's last task, or for its statistics.
 """
 
 import copy
-import pickle
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -15,78 +13,14 @@ from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from policysim.scenarios.compute.cluster import Cluster
-from policysim.scenarios.compute.processes import Processes
-from policysim.scenarios.compute.store import Store, Task, block_of
+from policysim.scenarios.compute.crew import Crew
+from policysim.scenarios.compute.store import Store, Task
 from policysim.sim.arrays import Arrays
-from policysim.sim.errors import RunStopped
-
-WORTH_A_POOL = 2.5  # seconds of work left; starting workers takes about one
-LONG_TASK = 10.0  # seconds: longer than the compiling that a first task may include
-MOST_THREADS = 256
 
 Progress = Callable[[str, int, int], None]  # (step, done, in all)
 T = TypeVar("T", bound=Task)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-class Crew:
-    """The pool, which starts when it is first worth it, and the threads that wait for its answers."""
-
-    def __init__(self, count: int | None, scheduler: str | None) -> None:
-        self._count, self._scheduler = count, scheduler
-        self.pool: Processes | Cluster | None = None
-        self._under_way: dict[tuple[int, str], Future[Arrays]] = {}
-        self._lock = threading.Lock()
-
-    def is_wanted(self, left: int, seconds: deque[float]) -> bool:
-        """For so many more pieces of work, given how long the last two took. If so, it is started."""
-        if self.pool is None and self._scheduler:
-            self.pool = Cluster(self._scheduler)
-        elif self.pool is None:
-            if self._count is None and (left * min(seconds) > WORTH_A_POOL or seconds[-1] > LONG_TASK):
-                self._count = _cores()
-            if left < 2 or (self._count or 1) < 2:
-                return False
-            self.pool = Processes(min(self._count or 1, 4 * _cores()))
-        else:
-            return True
-        self.width = min(2 * self.pool.size, MOST_THREADS)  # so that each worker's next task is ready
-        self._threads = ThreadPoolExecutor(self.width)
-        return True
-
-    def call(self, work: Callable[[], Result]) -> Result:
-        assert self.pool
-        result, error = pickle.loads(self.pool.perform(pickle.dumps(work, pickle.HIGHEST_PROTOCOL)))
-        if error:
-            raise error
-        return result
-
-    def submit(self, task: Task, store: Store) -> Future[Arrays]:
-        """Cases that need the same policy wait for one task."""
-
-        def compute() -> Arrays:
-            if (arrays := None if block_of(task) else store.get(task)) is None:
-                store.put(task, arrays := self.call(task))
-            return arrays
-
-        try:
-            if block_of(task):
-                return self._threads.submit(compute)
-            with self._lock:
-                future = self._under_way.get(key := (id(store), task.key)) or self._threads.submit(compute)
-                self._under_way[key] = future
-        except RuntimeError:  # the threads have been shut down
-            raise RunStopped("the run was stopped.") from None
-        future.add_done_callback(lambda _: self._under_way.pop(key, None))
-        return future
-
-    def close(self) -> None:
-        """Nothing is computed or stored after this."""
-        if self.pool:
-            self.pool.close()
-            self._threads.shutdown()
 
 
 class Workers:
@@ -167,20 +101,21 @@ class Workers:
             task = waiting.popleft()
             self.store.put(task, arrays := _timed(task, seconds))
             yield task, arrays
-        running: list[tuple[T, Future[Arrays]]] = []
+        running: list[tuple[list[T], Future[list[Arrays]]]] = []
         while waiting or running:
             while waiting and len(running) < self._crew.width:
-                running.append((waiting[0], self._crew.submit(waiting.popleft(), self.store)))
+                running.append((bundle := self._crew.bundle(waiting), self._crew.submit(bundle, self.store)))
             finished = wait([future for _, future in running], return_when=FIRST_COMPLETED).done
-            for task, future in [each for each in running if each[1] in finished]:
+            for bundle, future in [each for each in running if each[1] in finished]:
                 if future.exception():
                     raise _first_error([future for _, future in running])
-                yield task, future.result()
+                yield from zip(bundle, future.result(), strict=False)
+                waiting.extendleft(reversed(bundle[len(future.result()) :]))
             running = [each for each in running if each[1] not in finished]
 
 
-def _first_error(futures: list[Future[Arrays]]) -> BaseException:
-    """That of the earliest task, as in one process. Waiting for the others also keeps their results."""
+def _first_error(futures: list[Future[list[Arrays]]]) -> BaseException:
+    """That of the task that was sent first. Waiting for the others also keeps their results."""
     return next(error for error in [future.exception() for future in futures] if error)
 
 
@@ -189,9 +124,3 @@ def _timed(work: Callable[[], Any], seconds: deque[float]) -> Any:
     result = work()
     seconds.append(time.perf_counter() - started)
     return result
-
-
-def _cores() -> int:
-    from loky import cpu_count  # it allows for a container's quota
-
-    return cpu_count()

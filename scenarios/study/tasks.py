@@ -36,6 +36,11 @@ class Prepare:
     def key(self) -> str:
         return digest(self.assignment.key, self.optional)
 
+    @property
+    def sort(self) -> str:
+        """Tasks of one sort take about as long as each other."""
+        return self.assignment.options.model_dump_json()
+
     def __call__(self) -> Arrays:
         options, started = self.assignment.options, time.thread_time()
         try:

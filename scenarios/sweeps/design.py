@@ -50,15 +50,16 @@ class Range(Table):
             raise BadKey("from", "with log = true, it must be above 0.")
         return self
 
-    def at(self, share: float, is_whole: bool) -> float:
-        """Each whole number takes an equal part of the shares."""
+    def at(self, share: float, is_whole: bool, count: int = 1) -> float:
+        """Rounded so that `count` values stay apart. Each whole number takes an equal part of the shares."""
         low, high = self.start - 0.5 * is_whole, self.to + 0.5 * is_whole
         if self.steps:
             low, high = self.start, self.to
         value = low * (high / low) ** share if self.log and low > 0 else low + (high - low) * share
         if is_whole:
             return int(min(max(round(value), math.ceil(self.start)), math.floor(self.to)))
-        places = DIGITS - math.floor(math.log10(min(self.to - self.start, value if self.log else math.inf)))
+        digits = max(DIGITS, math.ceil(math.log10(self.steps or count)) + 1)
+        places = digits - math.floor(math.log10(min(self.to - self.start, value if self.log else math.inf)))
         value = min(max(round(value, places), self.start), self.to)
         return int(value) if value.is_integer() else value
 
@@ -169,7 +170,7 @@ class Sweep:
         shares = qmc.LatinHypercube(len(self.ranges), rng=self._seed).random(self._samples)
         return [
             {
-                key: span.at(share, key in self.whole)
+                key: span.at(share, key in self.whole, self._samples)
                 for (key, span), share in zip(self.ranges.items(), row, strict=True)
             }
             for row in sorted(shares.tolist())

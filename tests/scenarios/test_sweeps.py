@@ -12,6 +12,7 @@ import policysim
 from policysim import InputError, RunError, Scenario
 from policysim.cli import app
 from policysim.scenarios.study.tasks import Evaluate
+from policysim.scenarios.sweeps.design import Sweep
 from shops import exactly, figure, min_max, poisson, run, scenario
 
 ONE = {"a": min_max(8, 15)}
@@ -50,6 +51,11 @@ def test_a_latin_hypercube_has_one_case_in_each_slice_of_each_range():
     assert np.abs(np.sort(np.log10(drawn["shop.holding_cost"]) + 2) * 12.5 - np.arange(0.5, 50)).max() <= 0.51
     assert drawn["shop.capacity"].value_counts().to_dict() == dict.fromkeys(range(21, 31), 5)
     assert values(ranges) == values(ranges) != values(ranges, run={"seed": 2})
+
+
+def test_many_samples_are_not_rounded_onto_each_other():
+    sweep = Sweep({"shop.order_cost": {"from": 0, "to": 30}, "samples": 10_000}, [], lambda *_: False, 0)
+    assert len(sweep.variants()) > 9900
 
 
 def test_steps_lists_and_a_table_combine():
