@@ -52,9 +52,9 @@ class Store:
 class FolderStore(Store):
     """A result that is damaged or incomplete is computed again."""
 
-    def __init__(self, folder: Path, reuse: bool) -> None:
+    def __init__(self, folder: Path) -> None:
         self._journal, self._scribe, self.reused = Journal(folder), Scribe(), 0
-        self._earlier, self._used = dict(self._journal.records() if reuse else ()), dict[str, Place]()
+        self._earlier, self._used = dict(self._journal.records()), dict[str, Place]()
         self._blocks: dict[str, list[range]] = defaultdict(list)
         for name in self._earlier:
             key, *ends = name.split("-")

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from policysim.scenarios.compute.journal import Journal
 from policysim.scenarios.compute.keys import digest
 from policysim.scenarios.compute.store import FolderStore
 from policysim.scenarios.study import replications
@@ -29,6 +30,7 @@ RESULTS = (*SPREADSHEETS, REPLICATIONS, "tables", POLICIES)
 INDENTED_CASES = 50
 WORK = ".policysim"
 PUBLISHING = "publishing"  # present while the results are being moved into place
+OVERWRITING = "overwriting"  # present until a run that started afresh has finished, so that it too can resume
 WRITTEN = "written"  # an empty file named by the hash of each result that was written here
 
 
@@ -53,9 +55,12 @@ def locked(folder: Path) -> Iterator[None]:
 class RunFolder:
     """Its lock must be held."""
 
-    def __init__(self, path: Path, reuse: bool) -> None:
+    def __init__(self, path: Path, overwrite: bool) -> None:
         self.path, self._work, self._staged = path, path / WORK, path / WORK / "staged"
-        self.store, self.replications = FolderStore(self._work, reuse), self._staged / REPLICATIONS
+        if overwrite and not (self._work / OVERWRITING).exists():
+            Journal(self._work).keep_only({})
+            (self._work / OVERWRITING).touch()
+        self.store, self.replications = FolderStore(self._work), self._staged / REPLICATIONS
         shutil.rmtree(self._staged, ignore_errors=True)
         (self._staged / "tables").mkdir(parents=True)
 
@@ -93,6 +98,7 @@ class RunFolder:
         (self._work / PUBLISHING).unlink()
         shutil.rmtree(staged)
         if not record["failures"]:
+            (self._work / OVERWRITING).unlink(missing_ok=True)
             self.store.drop_unused()
         findings.read_replications = replications.reader(folder / REPLICATIONS)
         return findings

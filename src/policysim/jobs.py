@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -116,7 +116,7 @@ class Job:
             if path:
                 held.enter_context(locked(path))
                 # Another run may have finished here since the folder was chosen.
-                folder = RunFolder(claim(path, study, self.overwrite), reuse=not self.overwrite)
+                folder = RunFolder(claim(path, study, self.overwrite), self.overwrite)
                 held.callback(folder.store.close)
             findings = Conduct(
                 study, workers.keeping(folder.store if folder else Store()), folder, self.block_size
@@ -133,14 +133,19 @@ def write_again(folder: Path) -> list[Path]:
     """The reports of a run, or of a batch and all its runs."""
     if not (folder / BATCH).exists() or (folder / RECORD).exists():
         findings = load(folder)
-        with locked(folder) if (folder / WORK).is_dir() else nullcontext():
+        with _held(folder):
             return _write_reports(folder, findings)
     entries = read_batch(folder)
     for entry in entries:
         if entry.failed < entry.cases:
             write_again(folder / entry.scenario)
-    with locked(folder):
+    with _held(folder):
         return _write_index(entries, folder)
+
+
+def _held(folder: Path) -> AbstractContextManager[None]:
+    """Where the work folder has been deleted it stays so, or the results beside it would look edited."""
+    return locked(folder) if (folder / WORK).is_dir() else nullcontext()
 
 
 def _write_reports(folder: Path, findings: Findings | None = None) -> list[Path]:

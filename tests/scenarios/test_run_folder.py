@@ -184,6 +184,21 @@ def test_overwriting_computes_everything_again(simulated):
     assert len(simulated) == 4
 
 
+def test_an_overwrite_that_was_stopped_resumes(simulated):
+    def stop(step, done, total):
+        if (step, done) == ("Simulating", 1):
+            raise KeyboardInterrupt
+
+    write()
+    simulated.clear()
+    with pytest.raises(KeyboardInterrupt):
+        write(overwrite=True, progress=stop)
+    write(overwrite=True)
+    assert simulated == [("007", 0), ("=NA()", 0)]
+    write(overwrite=True)
+    assert len(simulated) == 4
+
+
 def test_changed_data_or_code_is_never_resumed_from(here):
     def cost(demand, quantity):
         Path("sales.csv").write_text("date,units\n" + "".join(f"2025-01-{day:02},{demand}\n" for day in range(1, 29)))
