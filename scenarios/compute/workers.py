@@ -5,13 +5,15 @@ for one case's last task, or for its statistics.
 """
 
 import copy
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import lru_cache
 from typing import Any, Self, TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from policysim.scenarios.compute.crew import Crew
 from policysim.scenarios.compute.store import Store, Task
@@ -31,7 +33,9 @@ class Workers:
         self._crew, self.store = Crew(count, scheduler), Store()
 
     def __enter__(self) -> Self:
-        self._limits = threadpool_limits(1, "blas")  # as on a worker, since threads can change a sum's rounding
+        self._limits = _libraries(len(sys.modules)).limit(
+            limits=1, user_api="blas"
+        )  # as on a worker, since threads can change a sum's rounding
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -112,6 +116,12 @@ class Workers:
                 yield from zip(bundle, future.result(), strict=False)
                 waiting.extendleft(reversed(bundle[len(future.result()) :]))
             running = [each for each in running if each[1] not in finished]
+
+
+@lru_cache(maxsize=1)
+def _libraries(_modules: int) -> ThreadpoolController:
+    """Finding them takes longer than a small solve, and only an import can add one."""
+    return ThreadpoolController()
 
 
 def _first_error(futures: list[Future[list[Arrays]]]) -> BaseException:

@@ -26,6 +26,7 @@ CONFIDENCE, ONE_ERROR = 0.99, 0.68
 LONGER = 4  # times, at each step
 SHORTEST_REACH = 28  # days
 LANES, LEAST_RUNS, USERS_RUNS, ROBOTS_RUNS = 1000, 16, 40, 8
+ROBOTS_LEAST = 30  # replications; with fewer, the check would take longer than the run
 STEPS, ROBOTS_STEPS = 3, 2
 
 
@@ -105,7 +106,8 @@ def _costs(contender: Contender, runs: int) -> Floats:
 
 def settled(case: ResolvedCase, contenders: Sequence[Contender], workers: Workers) -> list[Contender]:
     """Where the scenario leaves the warm-up open, each policy gets the one that it needs. A stated one is checked."""
-    if not all(stage.is_steady for stage in case.stages.values()):
+    is_too_dear = "routing" in case.case.decisions and case.case.run.replications < ROBOTS_LEAST
+    if is_too_dear or not all(stage.is_steady for stage in case.stages.values()):
         return list(contenders)
     tasks = [
         _task(case, part, sum(len(each.products) for each in whole.parts))

@@ -109,6 +109,15 @@ def test_a_policy_that_never_settles_is_named():
     assert any(caveat.startswith('No warm-up was long enough for "piling"') for caveat in case["caveats"])
 
 
+def test_a_warehouse_that_starts_empty_is_checked_if_it_has_enough_replications():
+    busy = {"kind": "poisson", "per_hour": 17}  # the robot is busy about nine tenths of the time
+    floor = {"layout": {"kind": "aisles", "aisles": 1, "cells": 1}, "robots": 1, "pick_seconds": 180, "orders": busy}
+    settings = {"warehouse": floor | {"late_cost_per_hour": 1}, "policies": {"it": {"dispatch": "fifo"}}}
+    runs = (policysim.run(policysim.Scenario(settings | {"run": {"replications": count}})) for count in (29, 30))
+    few, enough = (each.record["cases"]["base"]["policies"]["it"]["warmup"]["is_enough"] for each in runs)
+    assert (few, enough) == (None, True)
+
+
 def test_a_trace_follows_the_lengthened_warm_up():
     given = scenario(SLOW, demand=poisson(5.1), run={"days": 30}, start_date="2027-03-01")
     closes = policysim.trace(given, "slow", 3).query("event == 'close' and not detail.str.contains('warm-up')")
