@@ -1,6 +1,6 @@
 """The report as data. Every string in it is plain text, never markup."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
@@ -52,6 +52,11 @@ class Table:
     marked: int | None = None  # the row to draw the eye to
     links: list[str] | None = None  # for the first cell of each row, relative to the page
     kind: str = "table"
+
+    def without_empty_columns(self) -> "Table":
+        used = [column for column in range(len(self.headings)) if any(row[column] for row in self.rows)]
+        headings, *rows = ([line[column] for column in used] for line in (self.headings, *self.rows))
+        return replace(self, headings=headings, rows=rows, alignment="".join(self.alignment[at] for at in used))
 
 
 @dataclass(frozen=True)

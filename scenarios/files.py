@@ -5,6 +5,11 @@ from pathlib import Path
 from policysim.sim.errors import InputError
 
 
+def named_in(folder: Path, name: str) -> Path:
+    """The file that a scenario there names. Backslashes count as slashes, so that one from Windows runs anywhere."""
+    return folder / Path(name.replace("\\", "/")).expanduser()
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         if (size := path.stat().st_size) > limit:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from policysim.scenarios import examples
-from policysim.scenarios.files import read_bytes
+from policysim.scenarios.files import named_in, read_bytes
 from policysim.scenarios.schema import Case, case_from
 from policysim.scenarios.sweeps.case_table import rows_of
 from policysim.scenarios.sweeps.design import Sweep, Values, flattened
@@ -91,7 +91,7 @@ class Scenario:
         return prefixed((self.source or "scenario") + ("" if label == ONLY_CASE else f" (case {label})"))
 
     def _read(self, name: str) -> bytes:
-        content = read_bytes(self.folder / Path(name.replace("\\", "/")).expanduser(), MAX_FILE_BYTES)
+        content = read_bytes(named_in(self.folder, name), MAX_FILE_BYTES)
         self.hashes[name] = sha256(content).hexdigest()
         return content
 

@@ -1,12 +1,11 @@
 """The index of a batch: a line for each scenario."""
 
-import math
 from pathlib import Path
 
 from policysim.reports.document import Block, Document, Facts, Points, Section, Table, Verdict
 from policysim.scenarios.study.batch import Entry
 from policysim.scenarios.study.folder import REPORTS
-from policysim.scenarios.study.wording import counted, money_range
+from policysim.scenarios.study.wording import counted, money_with_range
 
 
 def document(entries: list[Entry], folder: Path | None) -> Document:
@@ -41,9 +40,7 @@ def blocks(entries: list[Entry], links: list[str] | None = None) -> list[Block]:
         for entry in entries
     ]
     headings = ["Scenario", "Cases", "Choose", "Saving per day (interval)", "Least regret", "Cases with caveats"]
-    used = [column for column in range(len(headings)) if any(row[column] for row in rows)]
-    headings, *rows = ([line[column] for column in used] for line in (headings, *rows))
-    table = Table(headings, rows, "".join("lrlrlr"[column] for column in used), links=links)
+    table = Table(headings, rows, "lrlrlr", links=links).without_empty_columns()
     errors = [f"{entry.scenario}: {entry.error}" for entry in entries if entry.error]
     return [Verdict(sentence, [], "none" if failed else "keep"), table, *[Points("What failed", errors)] * bool(errors)]
 
@@ -57,6 +54,4 @@ def _choice(entry: Entry) -> str:
 def _saving(entry: Entry) -> str:
     if entry.saving_per_day is None:
         return ""
-    low, high = (math.nan if end is None else end for end in (entry.low, entry.high))
-    amount, span = money_range(entry.saving_per_day, low, high, entry.currency)
-    return amount + f" ({span})" * (high > low)
+    return money_with_range(entry.saving_per_day, entry.low, entry.high, entry.currency)

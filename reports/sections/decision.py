@@ -6,20 +6,19 @@ from policysim.reports.document import Block, Points, Table, Text, Tile, Tiles, 
 from policysim.reports.view import CaseView
 from policysim.scenarios.study.wording import (
     counted,
-    joined,
     measure,
     money,
     money_decimals,
     money_range,
     number,
     percent,
+    some_of,
     stated,
 )
 from policysim.sim.metrics import COST
 
 USEFUL_BOUND = "The distances are from that lower bound, so the true ones are smaller."
 LOOSE_BOUND = "That is too far below every policy to judge them by."
-MOST_NAMED = 8
 CAUTIONS = {"caveats": "Read with care", "data_notes": "What was done to the data"}
 
 
@@ -118,8 +117,7 @@ def best_text(view: CaseView) -> str:
     if not best or view.run["replications"] < 2 or len(view.policies) < 2:
         return ""
     among = " that meets the requirements" * bool(view.failing and view.chosen)
-    best[MOST_NAMED:] = [f"{len(best) - MOST_NAMED:,} more"] * (len(best) > MOST_NAMED)
-    return f"With {view.level} confidence, the cheapest policy{among} is {'one of ' * (len(best) > 1)}{joined(best)}."
+    return f"With {view.level} confidence, the cheapest policy{among} is {'one of ' * (len(best) > 1)}{some_of(best)}."
 
 
 def _optimum_text(view: CaseView) -> str:

@@ -12,7 +12,7 @@ from policysim.scenarios.study.wording import (
     joined,
     key_in_words,
     money,
-    money_range,
+    money_with_range,
     number,
     stated,
 )
@@ -86,9 +86,7 @@ def _preparation(views: Views) -> str:
 
 
 def _regret(row: dict[str, Any], currency: str) -> str:
-    low, high = (math.nan if end is None else end for end in (row["low"], row["high"]))
-    amount, span = money_range(row["worst_regret"], low, high, currency)
-    return amount + f" ({span})" * (high > low)
+    return money_with_range(row["worst_regret"], row["low"], row["high"], currency)
 
 
 def _of_regret(views: Views) -> str:

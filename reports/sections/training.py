@@ -38,9 +38,7 @@ def _table(view: CaseView) -> Table:
         rows.append([row.policy, METHODS[origin], number(row.seconds, 2), days, *gap, outcome])
     headings = ["Policy", "Method", "Time (s)", "Days simulated", *["Above optimum"] * bool(view.gaps), "Training"]
     sides = "ll" + "r" * (len(headings) - 3) + "l"
-    used = [column for column in range(len(headings)) if any(row[column] for row in rows)]
-    kept = ([line[column] for column in used] for line in (headings, *rows))
-    return Table(next(kept), list(kept), "".join(sides[column] for column in used))
+    return Table(headings, rows, sides).without_empty_columns()
 
 
 def _learning_curve(view: CaseView, name: str) -> Chart:

@@ -4,7 +4,7 @@ import numpy as np
 
 from policysim.scenarios.season.assumptions import NEVER_OUT
 from policysim.scenarios.study.inputs import ResolvedStage
-from policysim.scenarios.study.wording import counted, joined, number, percent, stated
+from policysim.scenarios.study.wording import counted, number, percent, some_of, stated
 from policysim.scenarios.warehouse import assumptions as warehouse
 from policysim.sim.chain.metrics import STAGE_OF
 from policysim.sim.chain.model import ChainModel
@@ -12,7 +12,6 @@ from policysim.sim.chain.parameters import AnyDisruption, ChainParameters, Robot
 from policysim.sim.clock import EVENING_HOUR, HOURS_PER_DAY, WEEKDAYS, time_text
 from policysim.sim.warehouse.hours import DAY, HOUR
 
-MOST_NAMED = 8
 RATIONING = {"proportional": "in proportion to what is on order", "priority": "to the shops in the order listed"}
 UNTESTED_FIT = "In a chain the fitted demand is taken as true: there is no backtest, and no error of the fit."
 
@@ -40,8 +39,7 @@ def _links(tables: ChainParameters, model: ChainModel) -> dict[str, str]:
     if model.shops:
         sized = len(set(terms.shops.values())) > 1 or (not model.season and set(terms.shops.values()) != {1})
         names = [f"{name} (size {stated(size)})" if sized else name for name, size in terms.shops.items()]
-        names[MOST_NAMED:] = [f"{len(names) - MOST_NAMED:,} more"] * (len(names) > MOST_NAMED)
-        found["Shops"] = f"{joined(names)}, with {counted(model.shops.products, 'product')}"
+        found["Shops"] = f"{some_of(names)}, with {counted(model.shops.products, 'product')}"
     if model.supply:
         room = terms.stock_capacity
         source = "that the plant processes" if model.plant else f"of an intake of {number(model.supply.mean)} t a day"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from policysim.scenarios.study.wording import FAMILY_NAMES, counted, joined, number, percent, stated
+from policysim.scenarios.study.wording import FAMILY_NAMES, counted, joined, number, percent, some_of, stated
 from policysim.sim.clock import WEEKDAYS
 from policysim.sim.shop.demand import Demand
 from policysim.sim.shop.parameters import RandomLeadTime, ShopParameters
@@ -111,4 +111,4 @@ def _order_size(shop: ShopParameters) -> str:
 
 
 def _some(items: list[str]) -> str:
-    return joined(items[:MAX_LISTED] + [f"{len(items) - MAX_LISTED:,} more"] * (len(items) > MAX_LISTED))
+    return some_of(items, MAX_LISTED)

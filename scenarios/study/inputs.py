@@ -13,7 +13,7 @@ from policysim.policies.installed import source_hash
 from policysim.policies.options import Options
 from policysim.policies.plans import Limit
 from policysim.scenarios.catalogue.products import Backtest, Catalogue, Product
-from policysim.scenarios.files import read_bytes
+from policysim.scenarios.files import named_in, read_bytes
 from policysim.sim.errors import InputError
 
 T = TypeVar("T")
@@ -29,8 +29,7 @@ class Inputs:
         self.lock = threading.Lock()  # for a case that is resolved while others run
 
     def read(self, name: str) -> bytes:
-        # Backslashes, so that a scenario written on Windows runs anywhere.
-        content = read_bytes(self._folder / Path(name.replace("\\", "/")).expanduser(), MAX_FILE_BYTES)
+        content = read_bytes(named_in(self._folder, name), MAX_FILE_BYTES)
         if self.hashes.setdefault(name, found := sha256(content).hexdigest()) != found:
             raise InputError(f"{name} changed while the scenario was being read. Run it again.")
         return content

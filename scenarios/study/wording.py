@@ -61,6 +61,13 @@ def money_range(value: float, low: float, high: float, currency: str) -> tuple[s
     return money(value, currency, places), span
 
 
+def money_with_range(value: float, low: float | None, high: float | None, currency: str) -> str:
+    """With its interval in brackets, if it has one. A stored interval that does not exist has None for its ends."""
+    least, most = (math.nan if end is None else end for end in (low, high))
+    amount, span = money_range(value, least, most, currency)
+    return amount + f" ({span})" * (most > least)
+
+
 def percent(share: float, decimals: int = 1, signed: bool = False) -> str:
     """A share that falls short of the whole is never rounded up to it."""
     while share < 1 and round(100 * share, decimals) == 100:
@@ -101,6 +108,11 @@ def listed(noun: str, values: Sequence[object]) -> str:
 
 def joined(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def some_of(items: list[str], most: int = 8) -> str:
+    """Joined, with a count in place of those beyond the first few."""
+    return joined(items[:most] + [f"{len(items) - most:,} more"] * (len(items) > most))
 
 
 def naming(doubts: Mapping[str, Iterable[str]]) -> list[str]:

@@ -1,6 +1,6 @@
 """A warehouse in words, for the report."""
 
-from policysim.scenarios.study.wording import counted, joined, number, percent, stated
+from policysim.scenarios.study.wording import counted, number, percent, some_of, stated
 from policysim.scenarios.warehouse.demand import Demand
 from policysim.sim.warehouse.hours import HOUR
 from policysim.sim.warehouse.layout_keys import AisleLayout
@@ -9,7 +9,6 @@ from policysim.sim.warehouse.order_keys import Orders, PoissonOrders, ReplayedOr
 from policysim.sim.warehouse.orders import RecordedOrders
 from policysim.sim.warehouse.parameters import WarehouseParameters
 
-MOST_NAMED = 8
 STATION_CHOICES = {"soonest": "; a trip ends where it can drop soonest", "nearest": "; a trip ends at the nearest"}
 SLOTTING = {"random": "At random, afresh in each run", "popularity": "The most picked nearest to a station"}
 
@@ -17,7 +16,7 @@ SLOTTING = {"random": "At random, afresh in each run", "popularity": "The most p
 def assumptions(warehouse: WarehouseParameters, model: WarehouseModel, demand: Demand) -> dict[str, str]:
     def named(nodes: tuple[int, ...]) -> str:
         names = [model.site.floor.names[node] for node in dict.fromkeys(nodes)]
-        return joined(names[:MOST_NAMED] + [f"{len(names) - MOST_NAMED:,} more"] * (len(names) > MOST_NAMED))
+        return some_of(names)
 
     units = f" and {counted(model.units_per_trip, 'unit')}" if model.units_per_trip else ""
     locations = counted(min(len(set(model.slots.locations.tolist())), model.slots.products), "location")
