@@ -1,7 +1,7 @@
 """Q-learning on a table, from many lanes at once. It knows no model: states and actions are numbers."""
 
 import numpy as np
-from numba import njit
+from numba import njit, uint32
 
 from policysim.policies.options import StepSize
 from policysim.policies.smoothing import Estimates
@@ -62,19 +62,20 @@ class QTable:
 def _act(
     states: Ints, uniforms: Floats, choices: Ints, best: Ints, untried: Ints, anywhere: float, nearby: float
 ) -> Ints:
-    actions, per_neighbour = np.zeros(states.size, np.int32), (len(NEIGHBOURS) - 1) / nearby
+    actions, per_neighbour, per_anywhere = np.empty(states.size, np.int32), (len(NEIGHBOURS) - 1) / nearby, 1 / anywhere
+    for lane in range(states.size):  # a pass of its own, since a branch on a random number is slow
+        actions[lane] = min(max(uniforms[lane] - anywhere, 0.0) * per_neighbour, len(NEIGHBOURS) - 1.0)
     for lane in range(states.size):
-        state, draw = states[lane], uniforms[lane]
-        if state < 0 or choices[state] < 2:
+        state, draw, step = uint32(states[lane]), uniforms[lane], NEIGHBOURS[uint32(actions[lane])]
+        if states[lane] < 0:
+            actions[lane] = 0
             continue
-        # Both are worked out before one is chosen, since a branch on a random number is slow.
-        anyone = int(draw * (choices[state] / anywhere))
-        near = best[state] + NEIGHBOURS[min(int(max(draw - anywhere, 0.0) * per_neighbour), len(NEIGHBOURS) - 1)]
-        action = anyone if draw < anywhere else near
+        near, anyone = best[state] + step, int(draw * choices[state] * per_anywhere)
+        action = near + (anyone - near) * (draw < anywhere)
         if untried[state] < choices[state]:
             action = untried[state]
             untried[state] += 1
-        actions[lane] = min(max(action, 0), choices[state] - 1)
+        actions[lane] = max(min(action, choices[state] - 1), 0)
     return actions
 
 

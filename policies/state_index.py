@@ -46,23 +46,25 @@ class StateIndex:
 
 @njit(cache=True)
 def _probe(states: Ints, known: Ints, buckets: Ints, size: int, capacity: int) -> tuple[Ints, int]:
-    numbers, width, shift = (
-        np.empty(len(states), np.int32),
-        states.shape[1],
-        uint64(64 - round(math.log2(buckets.size))),
-    )
-    for row in range(len(states)):
+    """Indices are unsigned, which spares the test for negative ones."""
+    numbers, width, mask = np.empty(len(states), np.int32), uint64(states.shape[1]), uint64(buckets.size - 1)
+    shift = uint64(64 - round(math.log2(buckets.size)))
+    for row in range(uint64(len(states))):  # a pass of its own, so that the hashes do not wait for the table
         mixed = uint64(0)
         for column in range(width):
             mixed = (mixed + uint64(states[row, column] + 1)) * uint64(0x9E3779B97F4A7C15)
-        bucket = np.int64(mixed >> shift)  # the top bits are the well mixed ones
+        numbers[row] = mixed >> shift  # the top bits are the well mixed ones
+    for row in range(uint64(len(states))):
+        bucket = uint64(numbers[row])
         while buckets[bucket] >= 0:
-            differs = 0
+            differs = False
             for column in range(width):
-                differs |= known[buckets[bucket], column] ^ states[row, column]
+                if known[uint64(buckets[bucket]), column] != states[row, column]:
+                    differs = True
+                    break
             if not differs:
                 break
-            bucket = (bucket + 1) & (buckets.size - 1)
+            bucket = (bucket + uint64(1)) & mask
         if buckets[bucket] < 0 and size < capacity:
             for column in range(width):
                 known[size, column] = states[row, column]

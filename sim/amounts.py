@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int32, njit
 
 from policysim.sim.arrays import Array, Ints
 from policysim.sim.errors import DecisionError
@@ -29,13 +30,20 @@ def checked_amounts(action: Any, lanes: Lanes, day: int, wording: Wording) -> In
             f"{_described(action, amounts)}. Return an array of numbers shaped like {wording.like}, such as "
             f"{wording.examples}."
         )
+    if amounts.dtype == np.int32 and not _has_negative(amounts := np.ascontiguousarray(amounts)):
+        return amounts
     if amounts.dtype.kind == "f":
         _refuse(~np.isfinite(amounts) | (amounts != np.floor(amounts)), amounts, lanes, day, wording)
-    if amounts.min() < 0:
-        _refuse(amounts < 0, amounts, lanes, day, wording)
-    if amounts.dtype == np.int32:
-        return np.ascontiguousarray(amounts)
+    _refuse(amounts < 0, amounts, lanes, day, wording)
     return np.minimum(amounts, np.int64(MOST)).astype(np.int32)
+
+
+@njit(cache=True)
+def _has_negative(amounts: Ints) -> bool:
+    bits = int32(0)
+    for lane in range(amounts.size):
+        bits = int32(bits | amounts[lane])
+    return bits < 0
 
 
 def _described(action: Any, amounts: Array) -> str:

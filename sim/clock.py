@@ -46,6 +46,6 @@ class At(simpy.Event):
     """A timeout that takes its turn by phase, where SimPy's would take it by when it was created."""
 
     def __init__(self, env: simpy.Environment, day: int, hour: float, phase: Phase) -> None:
-        super().__init__(env)
-        self._ok, self._value = True, None
-        env.schedule(self, phase, time_of(day, hour) - env.now)  # type: ignore[arg-type]
+        # Like SimPy's own Timeout, it spares itself the call of Event.__init__.
+        self.env, self.callbacks, self._ok, self._value = env, [], True, None
+        env.schedule(self, phase, day * HOURS_PER_DAY + hour - env.now)  # type: ignore[arg-type]

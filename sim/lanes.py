@@ -1,6 +1,7 @@
 """Which replication and item each array entry stands for."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import blake2b
 
 import numpy as np
@@ -29,7 +30,7 @@ class Lanes:
     def shape(self) -> tuple[int, int]:
         return len(self.replications), len(self.items)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.replications) * len(self.items)
 

@@ -43,10 +43,10 @@ class Streams:
     lead_in: int = 0  # days that were put before day 0, and take the draws of negative days
 
     def open(self, name: str, lanes: Lanes) -> "Stream":
-        address = np.array([self.seed, self.purpose, id_of(name)], np.uint64)
-        return Stream(
-            _lane_keys(address, lanes.replications.astype(np.uint64), lanes.items.astype(np.uint64)), self.lead_in
-        )
+        keys = np.zeros(1, np.uint64)
+        for part in ([self.seed], [self.purpose], [id_of(name)], lanes.replications, lanes.items):
+            keys = _item_keys(keys, np.array(part, np.uint64))
+        return Stream(keys, self.lead_in)
 
 
 @dataclass(frozen=True)
@@ -114,11 +114,14 @@ def _guided(chances: Floats, starts: Ints, bits: int) -> tuple[Array, Ints]:
     steps, guide = np.empty(len(chances), np.uint64), np.empty((len(starts) - 1) << bits, np.int32)
     width, all_ones = uint64(64 - bits), ~uint64(0)
     for table in range(len(starts) - 1):
-        first, total, value = starts[table], 0.0, 0
+        first, last, total, value = starts[table], starts[table + 1] - 1, 0.0, 0
         for at in range(first, starts[table + 1]):
             total += chances[at]
             steps[at] = uint64(min(total, 1 - 2.0**-53) * 2.0**64)
-        steps[first + np.flatnonzero(chances[first : starts[table + 1]])[-1] : starts[table + 1]] = all_ones
+        while not chances[last]:
+            last -= 1
+        for at in range(last, starts[table + 1]):
+            steps[at] = all_ones
         for entry in range(1 << bits):
             value = _searched(steps, first, value, uint64(entry) << width)
             is_certain = steps[first + value] >= (uint64(entry) << width) | (all_ones >> uint64(bits))
@@ -153,14 +156,6 @@ def _fold(key: Any, part: Any) -> Any:
 @njit(cache=True)
 def _moment(time: int, draw: int) -> Any:
     return _fold(_fold(uint64(0), uint64(time)), uint64(draw))
-
-
-@njit(cache=True)
-def _lane_keys(address: Array, replications: Array, items: Array) -> Array:
-    key = uint64(0)
-    for part in address:
-        key = _fold(key, part)
-    return _item_keys(_item_keys(np.full(1, key), replications), items)
 
 
 @njit(cache=True)

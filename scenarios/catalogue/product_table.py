@@ -3,10 +3,11 @@
 import re
 from typing import Any
 
+from policysim.scenarios.data.headers import plain
 from policysim.scenarios.data.lines import PRODUCT_HEADINGS
 from policysim.scenarios.data.numbers import bad_cell, read_numbers, refuse_blanks
 from policysim.scenarios.data.rows import without_totals
-from policysim.scenarios.data.tables import column_for, plain, read_table
+from policysim.scenarios.data.tables import column_for, read_table
 from policysim.scenarios.study.wording import listed
 from policysim.sim.errors import InputError
 from policysim.sim.shop.parameters import ProductTable

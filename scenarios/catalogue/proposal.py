@@ -13,8 +13,9 @@ from policysim.policies.ordering.options import Yardstick
 from policysim.policies.plans import Brief
 from policysim.scenarios.catalogue.description import fits_table
 from policysim.scenarios.catalogue.resolve import fitted, terms_by_product
+from policysim.scenarios.data.headers import plain
 from policysim.scenarios.data.lines import PRODUCT_HEADINGS
-from policysim.scenarios.data.tables import column_for, plain, read_table
+from policysim.scenarios.data.tables import column_for, read_table
 from policysim.scenarios.proposals import ASSUMED, GIVEN, Proposal
 from policysim.scenarios.scenario import Scenario
 from policysim.scenarios.schema import RunSettings

@@ -19,7 +19,7 @@ YEARS = (1900, 2200)
 
 def read_dates(cells: pd.Series, date_format: str | None) -> pd.Series:
     """Calendar days, as written: a time of day or a time zone is dropped."""
-    cells = without_times(cells, date_format)
+    cells = _without_times(cells, date_format)
     distinct = cells.drop_duplicates()
     if (distinct == "").any():
         raise InputError(
@@ -37,14 +37,25 @@ def read_dates(cells: pd.Series, date_format: str | None) -> pd.Series:
     return pd.Series(dates[distinct.index].to_numpy()[pd.factorize(cells)[0]], index=cells.index)
 
 
-def without_times(cells: pd.Series, date_format: str | None) -> pd.Series:
-    """So that a day's till lines are parsed once."""
-    if re.search("%[HI]", date_format or "") or cells.empty:
-        return cells
-    time = re.search(TIME, cells.iloc[0])
-    if time and cells.str.match(rf".{{{time.start()}}}[Tt, ]+\d\d?:\d\d").all():
-        return cells.str.slice(0, time.start())  # all alike, and this is far quicker than a pattern
-    return cells.str.replace(TIME, " ", regex=True).str.strip()
+def coded_days(cells: pd.Series, date_format: str | None) -> pd.Series:
+    """As categories without their times, so that a day's till lines are read once."""
+    time = None if cells.empty or has_clock(date_format) else re.search(TIME, cells.iloc[0])
+    if time:
+        # If every time starts where the first does, cutting is far quicker than a pattern.
+        starts = cells.str.slice(0, cells.iloc[0].index(":", time.start()) + 2).astype("category")
+        distinct = starts.cat.categories.to_series()
+        if distinct.str.match(rf".{{{time.start()}}}[Tt, ]+\d\d?:").all():
+            days = pd.Categorical(distinct.str.slice(0, time.start()))
+            return pd.Series(days[starts.cat.codes.to_numpy()], cells.index, name=cells.name)
+    return _without_times(cells, date_format).astype("category")
+
+
+def has_clock(date_format: str | None) -> bool:
+    return bool(re.search("%[HI]", date_format or ""))
+
+
+def _without_times(cells: pd.Series, date_format: str | None) -> pd.Series:
+    return cells if has_clock(date_format) else cells.str.replace(TIME, " ", regex=True).str.strip()
 
 
 def _in_given_format(cells: pd.Series, date_format: str) -> pd.Series:

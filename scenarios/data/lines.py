@@ -1,14 +1,16 @@
 """A sales file as lines of (date, product, units): from till lines, daily totals or a column for each product."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from policysim.scenarios.data.dates import read_dates, without_times
+from policysim.scenarios.data.dates import coded_days, read_dates
+from policysim.scenarios.data.headers import plain
 from policysim.scenarios.data.numbers import bad_cell, read_numbers
-from policysim.scenarios.data.tables import TOTALS, Cells, among, plain, read_columns, read_table, rows_where
+from policysim.scenarios.data.tables import TOTALS, Cells, among, read_columns, read_table, rows_where
 from policysim.scenarios.study.wording import counted, listed
 from policysim.sim.errors import InputError
 from policysim.sim.shop.demand_keys import ALL_COLUMNS, MAX_MEAN_DEMAND, MAX_PRODUCTS, HistoryDemand
@@ -40,8 +42,7 @@ def read_lines(content: bytes, source: HistoryDemand) -> Lines:
         others := [name for name in cells.headings if name not in (source.date, *columns)]
     ):
         notes.append(f"Not taken as products: {listed('column', others)}.")
-    untimed = cells.columns.assign(**{source.date: without_times(cells.columns[source.date], source.date_format)})
-    rows = _chosen(_data_rows(untimed, source.date, columns, notes), source, notes)
+    rows = _chosen(_data_rows(_coded(cells.columns, source), source.date, columns, notes), source, notes)
     dates = _by_distinct(rows[source.date], lambda distinct: read_dates(distinct, source.date_format))
     if source.since or source.until:
         dates = _within(dates, source, notes)
@@ -55,7 +56,7 @@ def read_lines(content: bytes, source: HistoryDemand) -> Lines:
     else:
         products, codes = _products(rows, dates, source, notes)
         units = _units(rows[columns[0]], source, cells.separator)
-        table = pd.DataFrame({"date": dates, "product": products, "units": units, "sold_out": sold_out})
+        table = pd.DataFrame({"date": dates, "product": products, "units": units, "sold_out": sold_out}, copy=False)
     if table.units.isna().all():
         raise InputError(f"column {columns[0]!r} is blank. If it holds formulas, open the file and save it again.")
     if not (table.units > 0).any():
@@ -102,11 +103,29 @@ def _within(dates: pd.Series, source: HistoryDemand, notes: list[str]) -> pd.Ser
     return kept
 
 
+def _coded(columns: pd.DataFrame, source: HistoryDemand) -> pd.DataFrame:
+    """As categories, since millions of lines hold few different dates, codes or quantities."""
+
+    def coded(name: str) -> pd.Series:
+        return (
+            coded_days(columns[name], source.date_format) if name == source.date else columns[name].astype("category")
+        )
+
+    with ThreadPoolExecutor() as threads:
+        return pd.DataFrame(dict(zip(columns, threads.map(coded, columns), strict=True)), copy=False)
+
+
 def _by_distinct(cells: pd.Series, read: Callable[[pd.Series], pd.Series]) -> pd.Series:
-    """Millions of lines hold few different dates, codes or quantities."""
-    places, _ = pd.factorize(cells)
-    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(places), prepend=-1))
-    return pd.Series(read(cells.iloc[firsts]).to_numpy()[places], cells.index)
+    """`read` gets each different cell once. To name a wrong one, it gets each at its first row."""
+    codes, categories = cells.cat.codes.to_numpy(), cells.cat.categories
+    is_used = np.zeros(len(categories), bool)
+    is_used[codes] = True
+    try:
+        values = read(pd.Series(categories[is_used], name=cells.name)).to_numpy()
+    except InputError:
+        read(cells.drop_duplicates().astype(str))
+        raise
+    return pd.Series(values[is_used.cumsum() - 1][codes], cells.index, copy=False)
 
 
 def _data_rows(rows: pd.DataFrame, date: str, columns: list[str], notes: list[str]) -> pd.DataFrame:
@@ -154,13 +173,16 @@ def _products(
         if unasked and not source.where and dates.duplicated().any():
             _refuse_several_products(rows[unasked])
         return np.zeros(len(rows), np.int32), [str(source.units)]
-    places, spellings = pd.factorize(rows[source.product])
-    merged, _ = pd.factorize(spellings.str.casefold(), sort=True)
-    codes = pd.Series(spellings).groupby(merged).min().tolist()
-    if len(codes) < len(spellings):
-        others = sorted(set(spellings) - set(codes))
-        notes.append(f"Counted with the same code in other letter case: {listed('product', others)}.")
-    return merged.astype(np.int32)[places], codes
+    codes: list[str] = []
+
+    def numbered(spellings: pd.Series) -> pd.Series:
+        merged, _ = pd.factorize(spellings.str.casefold(), sort=True)
+        codes.extend(spellings.groupby(merged).min())
+        if others := sorted(set(spellings) - set(codes)):
+            notes.append(f"Counted with the same code in other letter case: {listed('product', others)}.")
+        return pd.Series(merged, dtype=np.int32)
+
+    return _by_distinct(rows[source.product], numbered).to_numpy(), codes
 
 
 def _refuse_several_products(codes: pd.Series) -> None:

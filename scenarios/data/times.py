@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from policysim.scenarios.data.dates import SERIAL, read_dates
+from policysim.scenarios.data.dates import SERIAL, has_clock, read_dates
 from policysim.scenarios.data.numbers import bad_cell, refuse_blanks
 
 CLOCK = (
@@ -33,8 +33,9 @@ def read_moments(cells: pd.Series, date_format: str | None) -> Moments:
         return Moments(None, seconds)
     if (days == "").any():
         raise bad_cell(cells, days == "", "has no date, but other rows of the column do.")
-    has_clock = date_format is not None and ("%H" in date_format or "%I" in date_format)
-    return Moments(read_dates(cells if has_clock else days, date_format), seconds.fillna(0) if seconds.any() else None)
+    return Moments(
+        read_dates(cells if has_clock(date_format) else days, date_format), seconds.fillna(0) if seconds.any() else None
+    )
 
 
 def seconds_of(cells: pd.Series) -> pd.Series:

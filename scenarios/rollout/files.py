@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from policysim.scenarios.data.dates import read_dates
+from policysim.scenarios.data.headers import plain
 from policysim.scenarios.data.numbers import bad_cell, read_numbers
 from policysim.scenarios.data.rows import without_totals
-from policysim.scenarios.data.tables import plain, read_table
+from policysim.scenarios.data.tables import read_table
 from policysim.scenarios.study.inputs import Inputs
 from policysim.sim.errors import InputError
 from policysim.sim.schema import FileFormat

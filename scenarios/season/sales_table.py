@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from policysim.scenarios.data.headers import plain
 from policysim.scenarios.data.numbers import bad_cell, read_numbers
 from policysim.scenarios.data.rows import data_rows
-from policysim.scenarios.data.tables import Cells, column_for, plain, read_table, rows_where
+from policysim.scenarios.data.tables import Cells, column_for, read_table, rows_where
 from policysim.scenarios.season import periods
 from policysim.scenarios.season.codes import code_column, named_code_column
 from policysim.scenarios.season.rows import check_parts, second_readings, unlabelled_subtotals

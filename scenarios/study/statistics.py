@@ -125,4 +125,6 @@ def _quantile(values: Floats, level: float, confidence: float) -> Interval:
     middle, reach = math.ceil(round(count * level, 6)) - 1, 10 + int(9 * math.sqrt(count * level * (1 - level)))
     nearby = np.arange(max(middle - reach, 0), min(middle + reach, count - 1))
     low, high = nearby[0] + np.searchsorted(bdtr(nearby, count, level), [(1 - confidence) / 2, (1 + confidence) / 2])
-    return Interval(*np.sort(values)[[middle, max(low - 1, 0), high]].tolist())
+    ranks = np.array([middle, max(low - 1, 0), high])
+    tail = np.sort(np.partition(values, ranks.min())[ranks.min() :])
+    return Interval(*tail[ranks - ranks.min()].tolist())

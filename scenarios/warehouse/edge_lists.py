@@ -5,8 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from policysim.scenarios.data.headers import plain
 from policysim.scenarios.data.numbers import bad_cell, read_numbers, refuse_blanks
-from policysim.scenarios.data.tables import plain, read_columns
+from policysim.scenarios.data.tables import read_columns
 from policysim.scenarios.study.wording import counted, listed
 from policysim.scenarios.warehouse.places import folded
 from policysim.sim.arrays import Array, Floats

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from policysim.scenarios.data.headers import plain
 from policysim.scenarios.data.numbers import bad_cell
-from policysim.scenarios.data.tables import TOTALS, plain
+from policysim.scenarios.data.tables import TOTALS
 from policysim.scenarios.study.wording import counted, joined, listed
 from policysim.scenarios.warehouse.layouts import FloorPlan
 from policysim.scenarios.warehouse.locations import Rows, nodes_of

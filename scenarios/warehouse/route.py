@@ -10,7 +10,7 @@ import numpy as np
 from policysim.policies.plans import Brief, implementation
 from policysim.policies.routing.optimal import closes_in_one_block
 from policysim.policies.routing.tours import EXACT_STOPS
-from policysim.scenarios.data.tables import WORKBOOKS
+from policysim.scenarios.data.workbooks import WORKBOOKS
 from policysim.scenarios.scenario import Scenario
 from policysim.scenarios.schema import controller_from
 from policysim.scenarios.stages import STAGES

@@ -46,7 +46,7 @@ class Demand:
     def variances(self) -> Floats:
         return np.array(self.each(lambda table: table @ (np.arange(len(table)) - mean_of(table)) ** 2))
 
-    @property
+    @cached_property
     def mean(self) -> float:
         return float(self.means.mean())
 

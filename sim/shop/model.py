@@ -135,7 +135,7 @@ class ShopModel:
         (demand,) = self.demands
         return demand
 
-    @property
+    @cached_property
     def features(self) -> frozenset[str]:
         """What a controller must support to run here."""
         closed = not all(self.calendar.open_days)
@@ -182,7 +182,7 @@ class ShopModel:
         """To what the supplier takes, for one item."""
         return units and max(-(-units // self.pack_size) * self.pack_size, self.smallest_order)
 
-    @property
+    @cached_property
     def orders_freely(self) -> bool:
         """Any quantity, on any night."""
         return bool(np.all(self.smallest_order == 1)) and all(self.calendar.order_nights)

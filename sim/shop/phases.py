@@ -58,9 +58,7 @@ class Phases:
         state = self._state
         if self._shelf_life is not None:
             _date_batch(state.batches, self._shelf_life, day, units)
-        state.net_stock += units
-        still_to_come = state.placed(placed_on)
-        still_to_come -= units
+        _receive(state.net_stock, state.placed(placed_on), units)
 
     def cancel(self, placed_on: int, units: Ints) -> None:
         """These units of an open order will never come."""
@@ -118,6 +116,14 @@ def _place_order(
         highest = int32(highest | now_ordered)
         largest = max(largest, max(int32(on_hand_and_on_order + quantity), owed))
     return highest, largest
+
+
+@njit(cache=True)
+def _receive(net_stock: Ints, still_to_come: Ints, units: Ints) -> None:
+    for lane in range(units.size):
+        net_stock[lane] += units[lane]
+    for lane in range(units.size):  # apart, because `units` may be this very array
+        still_to_come[lane] -= units[lane]
 
 
 @njit(cache=True)

@@ -19,14 +19,19 @@ class Situations:
 
     def __init__(self, model: ShopModel, by_position: bool = False, later_leads: Sequence[int] = ()) -> None:
         self._leads = model.lead_days, *later_leads
-        self._model = model
+        self._model, self._arrivals = model, dict[tuple[int, int], int]()
         self.supply_days = 0 if by_position else model.lead_days + model.calendar.longest_closure
         self.width = SUPPLY + self.supply_days + model.shelf_life_days
 
     def arrival(self, tonight: int, age: int = 0) -> int:
         """In how many days an order of this age is due."""
-        mornings = (self._model.calendar.next_open(tonight - age + lead) for lead in self._leads)
-        return next((day for day in mornings if day > tonight), self._model.calendar.next_open(tonight + 1)) - tonight
+        calendar = self._model.calendar
+        if (key := (tonight % len(calendar.open_days), age)) not in self._arrivals:
+            mornings = (calendar.next_open(tonight - age + lead) for lead in self._leads)
+            self._arrivals[key] = (
+                next((day for day in mornings if day > tonight), calendar.next_open(tonight + 1)) - tonight
+            )
+        return self._arrivals[key]
 
     def of(self, view: ShopView) -> Ints:
         """Shaped (lane, `width`)."""

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import policysim
 from catalogues import as_lines, sales, scenario
 from policysim import InputError
-from policysim.scenarios.data import tables
+from policysim.scenarios.data import delimited
 from policysim.scenarios.data.demand_fit import fit_demand
 from policysim.scenarios.data.history import histories
 from policysim.scenarios.data.lines import read_lines
@@ -69,7 +69,7 @@ def test_a_large_file_is_read_as_a_small_one_is(monkeypatch):
         source = HistoryDemand(kind="history", file="sales.csv", product="sku")
         small = read_lines(content.encode(), source).table
         with monkeypatch.context() as patch:
-            patch.setattr(tables, "LARGE", 0)
+            patch.setattr(delimited, "LARGE", 0)
             pd.testing.assert_frame_equal(read_lines(content.encode(), source).table, small)
 
 

@@ -40,7 +40,9 @@ def build(margin: float, rates: Floats, roots: Floats, close: Floats, size: int,
     """For rising first shapes `roots`, with `size` nodes a rung. By rung, the choice is close between two shapes."""
     periods = len(rates)
     shapes, rungs = np.empty(len(roots) + periods * (size + 2)), np.zeros(periods + 1, np.int64)
-    shapes[: len(roots)], rungs[1] = roots, len(roots)
+    rungs[1] = len(roots)
+    for node in range(len(roots)):  # assigning a slice takes Numba over a second to compile
+        shapes[node] = roots[node]
     for rung in range(1, periods):
         low, high, nodes = close[0, rung], close[1, rung], shapes[rungs[rung] :]
         rungs[rung + 1] = rungs[rung] + _place_nodes(roots[0], low, high, size, finest_step, nodes)

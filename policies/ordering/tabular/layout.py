@@ -86,9 +86,9 @@ class Layout:
 
     def placed(self, view: ShopView, states: Ints, actions: Ints) -> Ints:
         """A shop that training has driven off the table is steered back."""
-        return self.orders[
+        return self.orders.take(
             actions if states.min() >= 0 else np.where(states < 0, -1 * (view.state.position <= 0), actions)
-        ]
+        )
 
     def controller(self, table: dict[str, Array], lanes: Lanes) -> Controller:
         """In a state that training seldom saw, it orders up to the usual level of that weekday."""

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from policysim.scenarios.data.dates import MONTH, read_dates
+from policysim.scenarios.data.headers import plain
 from policysim.scenarios.data.numbers import bad_cell, read_numbers
 from policysim.scenarios.data.rows import data_rows
-from policysim.scenarios.data.tables import Cells, plain, read_table, rows_where
+from policysim.scenarios.data.tables import Cells, read_table, rows_where
 from policysim.scenarios.plant.fitting import tickets
 from policysim.scenarios.plant.fitting.days import by_date, by_number
 from policysim.scenarios.plant.fitting.keys import SupplyFit

@@ -28,7 +28,15 @@ class Scale:
 
     def amounts(self, levels: Ints, shares: Floats) -> Floats:
         """At these quantiles of these levels."""
-        return _amounts(self.lows, self.means, self.highs, levels.reshape(-1), shares.reshape(-1)).reshape(levels.shape)
+        flat = levels.reshape(-1).astype(np.int32, copy=False)
+        return _amounts(self.lows, self.means, *self._slopes, flat, shares.reshape(-1)).reshape(levels.shape)
+
+    @cached_property
+    def _slopes(self) -> tuple[Floats, Floats, Floats]:
+        """The share of each level that lies below its mean, and how fast the amount changes below and above that."""
+        lows, means, highs = self.lows, self.means, self.highs
+        splits = np.divide(highs - means, highs - lows, out=np.full(len(means), 0.5), where=highs > lows)
+        return splits, (means - lows) / np.maximum(splits, 1e-290), (highs - means) / np.maximum(1 - splits, 1e-290)
 
     def atoms(self, each: int) -> Floats:
         """Equally likely amounts that stand for each level, shaped (level, atom)."""
@@ -47,9 +55,9 @@ class Scale:
 
 
 @njit(cache=True, error_model="numpy")
-def _amounts(lows: Floats, means: Floats, highs: Floats, levels: Ints, shares: Floats) -> Floats:
-    splits = np.where(highs > lows, (highs - means) / (highs - lows), 0.5)
-    down, up = (means - lows) / np.maximum(splits, 1e-300), (highs - means) / np.maximum(1 - splits, 1e-300)
+def _amounts(
+    lows: Floats, means: Floats, splits: Floats, down: Floats, up: Floats, levels: Ints, shares: Floats
+) -> Floats:
     out = np.empty(len(levels))
     for lane in range(len(levels)):
         level = np.uint32(levels[lane])

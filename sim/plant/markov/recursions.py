@@ -157,9 +157,9 @@ def expected_counts(
 def likeliest_path(symbols: Ints, ends: Ints, log_table: Floats, log_start: Floats, log_transition: Floats) -> Array:
     count, first = len(log_start), 0
     path, came_from = np.empty(len(symbols), np.int64), np.zeros((len(symbols), count), np.int8)
-    best, reached = np.empty(count), np.empty(count)
+    best = np.empty(count)
     for end in ends:
-        reached[:] = log_start
+        reached = log_start.copy()
         for day in range(first, end):
             for state in range(count * (day > first)):
                 reached[state] = -np.inf
@@ -171,7 +171,7 @@ def likeliest_path(symbols: Ints, ends: Ints, log_table: Floats, log_start: Floa
                 best[state] = reached[state] + log_table[symbols[day], state]
                 highest = max(highest, best[state])
             if highest == -np.inf:  # an impossible observation counts as missing
-                best[:] = reached
+                best = reached.copy()
         path[end - 1] = best.argmax()
         for day in range(end - 1, first, -1):
             path[day - 1] = came_from[day, path[day]]
