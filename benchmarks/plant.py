@@ -77,9 +77,12 @@ def baum_welch(family, steps, restarts):
 def sampling(family, steps):
     peer = peer_of(family, TRUTHS[family])
     drawn = min(steps, 20_000)  # its time is in proportion
-    (slow, quick), _ = race(lambda: peer.sample(drawn), lambda: TRUTHS[family].sample(steps), repeats=5)
-    slow *= steps / drawn
-    print(f"Sampling, {family}, {steps:,} steps: {1e3 * quick:.2f} ms, hmmlearn {slow:.3f} s: {slow / quick:,.0f}x")
+    calls = range(20_000 // drawn)  # a single short call would mostly time the refilling of the processor's caches
+    (slow, quick), _ = race(
+        lambda: [peer.sample(drawn) for _ in calls], lambda: [TRUTHS[family].sample(steps) for _ in calls], repeats=5
+    )
+    slow, quick = slow * steps / drawn / len(calls), quick / len(calls)
+    print(f"Sampling, {family}, {steps:,} steps: {1e3 * quick:.3f} ms, hmmlearn {slow:.3f} s: {slow / quick:,.0f}x")
 
 
 def against_the_shop(label, changes):
@@ -106,6 +109,7 @@ def simulation(scenario, policy):
 if __name__ == "__main__":
     heading(f"Four states, {ITERATIONS} iterations, one core")
     for family in TRUTHS:
+        baum_welch(family, 1000, 1)
         baum_welch(family, 1000, 20)
         baum_welch(family, 100_000, 1)
     for family in TRUTHS:

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import os
 import shutil
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from policysim.policies.options import UserOptions
 from policysim.sim.schema import BadKey, suggestion
 
 MODULE = "policysim_user_code"
+SCRATCH = "POLICYSIM_SCRATCH"  # names a folder for the copies, in a process that may be killed before it can tidy up
 
 
 class UserCode:
@@ -29,7 +31,7 @@ class UserCode:
 
     def __init__(self, options: UserOptions, files: Mapping[str, bytes]) -> None:
         self._options = options
-        self._folder = Path(tempfile.mkdtemp(prefix="policysim-"))
+        self._folder = Path(tempfile.mkdtemp(prefix="policysim-", dir=os.environ.get(SCRATCH)))
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self._modules: dict[str, types.ModuleType] = {}
         for name, content in files.items():

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ GUIDE_ENTRIES = 1 << 18  # over all the tables of one sampler, to stay in the pr
 # Marsaglia and Tsang's ziggurat (2000) covers the normal curve with layers of equal area.
 LAYERS, LAYER_AREA, TAIL_START = 256, 0.00492867323399, 3.6541528853610088
 BATCH = 1024
+SEARCHED_MEAN, SEARCHED_TOGETHER = 50.0, 128  # a Poisson mean below which a search beats rejection; lanes
 SCALING_DRAW = 1 << 30  # a draw number that no run of rejections reaches
 
 
@@ -43,10 +45,16 @@ class Streams:
     lead_in: int = 0  # days that were put before day 0, and take the draws of negative days
 
     def open(self, name: str, lanes: Lanes) -> "Stream":
-        keys = np.zeros(1, np.uint64)
-        for part in ([self.seed], [self.purpose], [id_of(name)], lanes.replications, lanes.items):
-            keys = _item_keys(keys, np.array(part, np.uint64))
-        return Stream(keys, self.lead_in)
+        root = Stream(_root_key(self.seed, self.purpose, name), self.lead_in)
+        return root.by_item(lanes.replications).by_item(lanes.items)
+
+
+@lru_cache(maxsize=256)
+def _root_key(seed: int, purpose: Purpose, name: str) -> Array:
+    key = np.zeros(1, np.uint64)
+    for part in (seed, purpose, id_of(name)):
+        key = _item_keys(key, np.array([part], np.uint64))
+    return key
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,9 @@ class Stream:
         return draws.reshape(shapes.shape)
 
     def poisson(self, time: int, means: Floats) -> Ints:
-        return _poissons(self.keys, time - self.lead_in, means.reshape(-1)).reshape(means.shape)
+        flat = means.reshape(-1)
+        nothing = np.exp(-np.minimum(flat, SEARCHED_MEAN))
+        return _poissons(self.keys, time - self.lead_in, flat, nothing).reshape(means.shape)
 
     def by_item(self, items: Ints) -> "Stream":
         """A stream for each of these items within each lane, shaped (lane, item) and flattened."""
@@ -313,20 +323,30 @@ def _normal_tail(bits: Any) -> float:
 
 
 @njit(cache=True, error_model="numpy")
-def _poissons(keys: Array, time: int, means: Floats) -> Ints:
+def _poissons(keys: Array, time: int, means: Floats, nothing: Floats) -> Ints:
+    """By inverting the CDF from the chance of `nothing`. Lanes climb it together, which vectorises."""
     out, moment = np.empty(keys.size, np.int64), _moment(time, 0)
-    for lane in range(keys.size):
-        bits, mean = _mix(keys[lane] ^ moment), means[lane]
-        if mean < 10:
-            count, chance = 0, math.exp(-mean)
-            left = _open_uniform(bits) - chance
-            while left > 0 and chance > 1e-18:
-                count += 1
-                chance *= mean / count
-                left -= chance
-            out[lane] = count
-        else:
-            out[lane] = _large_poisson(bits, mean)
+    lefts, chances, counts = np.empty(SEARCHED_TOGETHER), np.empty(SEARCHED_TOGETHER), np.empty(SEARCHED_TOGETHER)
+    for start in range(0, keys.size, SEARCHED_TOGETHER):
+        own_keys, own_means, own_nothing = keys[start : start + SEARCHED_TOGETHER], means[start:], nothing[start:]
+        for at in range(own_keys.size):
+            chances[at], counts[at] = own_nothing[at] * (own_means[at] < SEARCHED_MEAN), 0.0
+            lefts[at] = _open_uniform(_mix(own_keys[at] ^ moment)) - chances[at]
+        count, climbing = 0, True
+        while climbing:
+            climbing = False
+            for at in range(own_keys.size):
+                left, chance, found = lefts[at], chances[at], counts[at]
+                for step in range(1, 5):
+                    goes_on = (left > 0) & (chance > 1e-25)
+                    chance *= own_means[at] * (1 / (count + step)) if goes_on else 0.0
+                    left, found = left - chance, found + goes_on
+                lefts[at], chances[at], counts[at] = left, chance, found
+                climbing |= goes_on
+            count += 4
+        for at in range(own_keys.size):
+            is_small = own_means[at] < SEARCHED_MEAN
+            out[start + at] = counts[at] if is_small else _large_poisson(_mix(own_keys[at] ^ moment), own_means[at])
     return out
 
 

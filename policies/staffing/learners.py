@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 from numba import njit
 
+from policysim.policies.course import Course, Table
 from policysim.policies.plans import Brief, Plan
 from policysim.policies.pricing import IGNORES_LIMITS
 from policysim.policies.q_table import GAIN_STEP, QTable
@@ -21,7 +22,7 @@ from policysim.policies.staffing.options import Learner, YardRule
 from policysim.policies.staffing.problem import change_costs, day_outcomes
 from policysim.policies.staffing.trials import try_out
 from policysim.policies.staffing.yards import reach_note, within_reach, yard_nodes
-from policysim.policies.trials import Trial, settled
+from policysim.policies.trials import Trial
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.decisions import Controller
 from policysim.sim.lanes import Lanes
@@ -36,7 +37,6 @@ MOST_ENTRIES = 300_000
 DAYS_PER_ENTRY, LEAST_DAYS, MOST_DAYS = 800, 4_000_000, 60_000_000
 PLANTS, ROUNDS, STOCKTAKES = 4096, 9, 8
 REACH_DAYS = 9  # of intake; values travel too slowly across a larger yard
-STUCK = 0.02  # above a tuned rule
 ANYWHERE, NEARBY = 0.03, 0.12  # shares of the bookings that explore
 DESCRIPTIONS = {
     "adp": "Book by approximate dynamic programming, with a learned value for each belief, yard and booking",
@@ -113,7 +113,6 @@ def prepare(options: Learner, brief: Brief) -> Plan:
     layout = _layout(options, model, brief.seed)
     learner = (QLearner if options.kind == "q_learning" else ValueLearner)(layout, options)
     days = options.effort * np.clip(DAYS_PER_ENTRY * learner.estimates.values.size, LEAST_DAYS, MOST_DAYS)
-    steps = max(int(days) // (PLANTS * ROUNDS * STOCKTAKES), 1)
     lanes, streams = Lanes(np.arange(PLANTS), model.items), Streams(brief.seed, Purpose.TRAINING)
     world = World({"plant": model}, lanes, streams, {"staffing": None})
     stepper, chance, rows_of = Stepper(world, "staffing"), streams.open("exploration", lanes), Rows(layout, lanes)
@@ -121,38 +120,31 @@ def prepare(options: Learner, brief: Brief) -> Plan:
 
     # A day's cost is put down to the booking that was made for it, a lead time earlier.
     waiting: deque[tuple[Ints, Ints, Ints]] = deque()
-    rows, tried = rows_of(stepper.observation), list[tuple[Trial, dict[str, Array]]]()
-    for stocktake in range(1, ROUNDS * STOCKTAKES + 1):
-        progress = stocktake / (ROUNDS * STOCKTAKES)
-        for _ in range(steps):
-            bookings = learner.act(rows, chance.uniform(stepper.observation.day), early_exploration(progress))
-            before, rows = rows, rows_of(stepper.step(bookings))
-            waiting.append((before, bookings, rows))
-            costs = world.ledger.settle()
-            if len(waiting) == model.lead_days:
-                before, bookings, after = waiting.popleft()
-                learner.learn(before, bookings, costs, after)
-        learner.estimates.take_stock(progress**2)  # later values count for more
-        if stocktake % STOCKTAKES == 0:
-            shifts = _table(layout, learner.totals())
-            trial = try_out(replace(brief, limits=()), partial(layout.controller, shifts), purpose=Purpose.VALIDATION)
-            tried.append((trial, layout.arrays(shifts)))
+    rows, unlimited = rows_of(stepper.observation), replace(brief, limits=())
 
-    arrays, converged = settled(tried)
-    converged = converged and not _is_beaten_by_a_rule(tried[-1][0], replace(brief, limits=()))
-    curve = [(number * STOCKTAKES * steps * PLANTS, trial.cost.item()) for number, (trial, _) in enumerate(tried, 1)]
-    notes, settings = (
-        [IGNORES_LIMITS] * bool(brief.limits) + reach_note(brief.model, REACH_DAYS),
-        {"states": int(np.prod(layout.shape))},
-    )
-    return Plan(DESCRIPTIONS[options.kind], "trained", settings, arrays, notes, False, curve, converged)
+    def step(progress: float) -> None:
+        nonlocal rows
+        bookings = learner.act(rows, chance.uniform(stepper.observation.day), early_exploration(progress))
+        before, rows = rows, rows_of(stepper.step(bookings))
+        waiting.append((before, bookings, rows))
+        costs = world.ledger.settle()
+        if len(waiting) == model.lead_days:
+            before, bookings, after = waiting.popleft()
+            learner.learn(before, bookings, costs, after)
 
+    def try_table() -> tuple[Trial, Table]:
+        shifts = _table(layout, learner.totals())
+        return try_out(unlimited, partial(layout.controller, shifts), purpose=Purpose.VALIDATION), layout.arrays(shifts)
 
-def _is_beaten_by_a_rule(learned: Trial, brief: Brief) -> bool:
-    """Learning that is stuck also has a flat curve."""
-    rule = YardRule(kind="yard_rule")
-    start = partial(yard_rule.start, rule, brief, yard_rule.prepare(rule, brief))
-    return learned.is_dearer_than(try_out(brief, start, purpose=Purpose.VALIDATION), 3, STUCK)
+    def try_rule() -> Trial:
+        rule = YardRule(kind="yard_rule")
+        start = partial(yard_rule.start, rule, unlimited, yard_rule.prepare(rule, unlimited))
+        return try_out(unlimited, start, purpose=Purpose.VALIDATION)
+
+    course = Course(int(days), PLANTS, ROUNDS, STOCKTAKES)
+    plan = course.follow(DESCRIPTIONS[options.kind], learner.estimates, step, try_table, try_rule)
+    notes = [IGNORES_LIMITS] * bool(brief.limits) + reach_note(brief.model, REACH_DAYS)
+    return replace(plan, settings={"states": int(np.prod(layout.shape))}, notes=notes)
 
 
 def _layout(options: Learner, model: PlantModel, seed: int) -> Layout:

@@ -12,7 +12,7 @@ from policysim.scenarios.compute.keys import digest
 from policysim.scenarios.compute.workers import Workers
 from policysim.scenarios.study.cases import ResolvedCase
 from policysim.scenarios.study.replay import Replay
-from policysim.scenarios.study.tasks import Contender
+from policysim.scenarios.study.tasks import Contender, stacked
 from policysim.sim.arrays import Arrays
 from policysim.sim.lanes import id_of
 from policysim.sim.streams import Purpose
@@ -51,13 +51,8 @@ class ReplayPart:
         model = replace(
             model, replay=np.column_stack([np.asarray(each.replay) for each in part.products]), replays=REPLAYS
         )
-        with replace(part, models={"shop": model}, purpose=Purpose.BACKTEST).world(range(count)) as world:
-            measured = world.measure(part.warmup_days, part.days)
-        return {
-            "names": np.array(list(measured)),
-            "totals": np.array([values.sum(axis=1) for values in measured.values()]),
-            "kept": np.array([measured[name][:REPLAYS].mean(axis=0) for name in self.kept]),
-        }
+        measured = replace(part, models={"shop": model}, purpose=Purpose.BACKTEST).measure(range(count))
+        return stacked(measured) | {"kept": np.array([measured[name][:REPLAYS].mean(axis=0) for name in self.kept])}
 
 
 def replay(case: ResolvedCase, backtest: Backtest, kept: tuple[str, ...], workers: Workers) -> Replay:

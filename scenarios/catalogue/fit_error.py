@@ -52,8 +52,8 @@ class Probe:
         model = refitted(
             part.models["shop"], part.products, self.pairs, np.arange(refits).repeat(self.replications)[:, None]
         )
-        with replace(part, models={"shop": model}).world(np.tile(np.arange(self.replications), refits)) as world:
-            measured = world.measure(part.warmup_days, min(part.days, MOST_DAYS))
+        probe = replace(part, models={"shop": model}, days=min(part.days, MOST_DAYS))
+        measured = probe.measure(np.tile(np.arange(self.replications), refits))
         means = (
             np.array(list(measured.values())).reshape(len(measured), refits, 2, self.replications // 2, -1).mean(axis=3)
         )

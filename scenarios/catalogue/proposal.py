@@ -22,7 +22,7 @@ from policysim.scenarios.schema import RunSettings
 from policysim.scenarios.shop.resolve import resolve
 from policysim.scenarios.study.inputs import Inputs
 from policysim.scenarios.study.wording import joined, listed
-from policysim.scenarios.validation import prefixed, validated
+from policysim.scenarios.validation import validated
 from policysim.sim.errors import InputError
 from policysim.sim.schema import BadKey
 from policysim.sim.shop.demand_keys import HistoryDemand
@@ -119,8 +119,7 @@ def _columns(source: HistoryDemand, inputs: Inputs) -> tuple[dict[str, str], lis
         for key in USUAL_NAMES
         if key not in source.model_fields_set and not (key == "product" and source.has_a_column_each)
     ]
-    content = inputs.read(source.file)
-    with prefixed(source.file):
+    with inputs.reading(source.file) as content:
         cells = read_table(content, source.file, [source.date] * ("date" not in keys), source.sheet, source.encoding)
         found = {key: name for key in keys if (name := column_for(cells, key, None, USUAL_NAMES[key]))}
         if "date" in keys:

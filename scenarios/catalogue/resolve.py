@@ -37,9 +37,7 @@ class Fitted:
 
 def lines_of(source: HistoryDemand, inputs: Inputs) -> Lines:
     def made() -> Lines:
-        with prefixed("shop.demand.file"):
-            content = inputs.read(source.file)
-        with prefixed(source.file):
+        with inputs.reading(source.file, "shop.demand.file") as content:
             return read_lines(content, source)
 
     return inputs.once(("lines", source.model_dump_json()), made)
@@ -65,9 +63,7 @@ def terms_by_product(
     """What the product table changes, by code."""
     if shop.products is None:
         return {}
-    with prefixed("shop.products"):
-        content = inputs.read(shop.products.file)
-    with prefixed(shop.products.file):
+    with inputs.reading(shop.products.file, "shop.products") as content:
         table = read_products(content, shop.products, notes)
         terms = {code: table[code.casefold()] for code in found.fits if code.casefold() in table}
         if not terms:

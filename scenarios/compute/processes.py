@@ -2,12 +2,16 @@
 
 import os
 import pickle
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import suppress
 from queue import LifoQueue
 
+from policysim.policies.user_code import SCRATCH
+from policysim.scenarios.compute import compiling
 from policysim.scenarios.compute.keys import engine
 from policysim.sim.errors import RunError, RunStopped
 
@@ -23,7 +27,7 @@ class Processes:
     def __init__(self, size: int) -> None:
         self.size, self._is_closed = size, False
         self._started, self._lock = list[Process](), threading.Lock()
-        self._idle = LifoQueue[Process | None]()
+        self._idle, self._scratch = LifoQueue[Process | None](), tempfile.mkdtemp(prefix="policysim-")
         for _ in range(size):
             self._idle.put(None)  # started when it is first needed
 
@@ -38,7 +42,9 @@ class Processes:
                 try:
                     pickle.dump((engine(), work), process.stdin, pickle.HIGHEST_PROTOCOL)
                     process.stdin.flush()
-                    return pickle.load(process.stdout)
+                    while (reply := pickle.load(process.stdout)) is None:
+                        compiling.announce()
+                    return reply
                 except (OSError, EOFError, ValueError, pickle.UnpicklingError):
                     _end(process)
                     process = None
@@ -53,6 +59,7 @@ class Processes:
             process.kill()
         for process in self._started:
             _end(process)
+        shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _start(self) -> Process:
         """In a session of its own, which leaves Ctrl-C to the parent."""
@@ -60,7 +67,8 @@ class Processes:
             if self._is_closed:
                 raise RunStopped("the run was stopped.")
             command = [sys.executable, "-P", "-c", "from policysim.scenarios.compute.remote import serve; serve()"]
-            environment = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+            folders = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), SCRATCH: self._scratch}
+            environment = os.environ | ONE_THREAD | folders
             pipe = subprocess.PIPE
             self._started.append(
                 Process(command, stdin=pipe, stdout=pipe, pipesize=PIPE_BYTES, env=environment, start_new_session=True)

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import sys
 import threading
 import time
@@ -10,6 +11,8 @@ from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any
 
+from policysim.policies.user_code import SCRATCH
+from policysim.scenarios.compute import compiling
 from policysim.scenarios.compute.keys import engine, versions
 from policysim.sim.errors import InputError, RunError, RunStopped
 
@@ -52,7 +55,7 @@ def in_turn(tasks: Sequence[Callable[[], Any]], most_seconds: float) -> list[tup
 
 
 def serve() -> None:
-    """Answer requests on standard input until it closes, as it does however the parent ends."""
+    """Answer requests on standard input until it closes, as it does however the parent ends. None says "compiling"."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # users' code may print
@@ -63,13 +66,18 @@ def serve() -> None:
             while True:
                 inbox.put(pickle.load(requests))
         finally:
+            shutil.rmtree(os.environ[SCRATCH], ignore_errors=True)
             os._exit(0)
+
+    def send(reply: bytes | None) -> None:
+        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+        replies.flush()
 
     threading.Thread(target=listen, daemon=True).start()
     try:
-        while True:
-            pickle.dump(perform(*inbox.get()), replies, pickle.HIGHEST_PROTOCOL)
-            replies.flush()
-            sys.stdout.flush()
+        with compiling.at_first(lambda: send(None)):
+            while True:
+                send(perform(*inbox.get()))
+                sys.stdout.flush()
     finally:
         os._exit(1)

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from policysim.scenarios.data.dates import coded_days, read_dates
 from policysim.scenarios.data.headers import plain
-from policysim.scenarios.data.numbers import bad_cell, read_numbers
+from policysim.scenarios.data.numbers import bad_cell, read_flags, read_numbers
+from policysim.scenarios.data.rows import totals_note
 from policysim.scenarios.data.tables import TOTALS, Cells, among, read_columns, read_table, rows_where
 from policysim.scenarios.study.wording import counted, listed
 from policysim.sim.errors import InputError
@@ -22,7 +24,6 @@ PRODUCT_HEADINGS = (
     r"(product|item|article|artikel|material|part|sku|plu|ean|upc|barcode|stock(?= ?code))"
     r" ?(code|id|no\.?|nr\.?|number|nummer|name)?"
 )
-YES, NO = ("1", "1.0", "true", "yes", "y", "x", "ja"), ("", "0", "0.0", "false", "no", "n", "nein")
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ def _by_distinct(cells: pd.Series, read: Callable[[pd.Series], pd.Series]) -> pd
 def _data_rows(rows: pd.DataFrame, date: str, columns: list[str], notes: list[str]) -> pd.DataFrame:
     totals = _by_distinct(rows[date], lambda distinct: distinct.str.fullmatch(TOTALS, case=False)).astype(bool)
     if totals.any():
-        notes.append(f"Totals ({listed('row', rows.index[totals])}) were left out.")
+        notes.append(totals_note(rows.index[totals]))
         rows = rows[~totals]
     if len(rows) and not any(map(str.isdigit, "".join(rows.iloc[0][[date, *columns]]))):
         rows = rows[1:]  # a second line of headings, such as the units
@@ -208,13 +209,10 @@ def _units(cells: pd.Series, source: HistoryDemand, separator: str | None) -> pd
 
 
 def _sold_out(rows: pd.DataFrame, source: HistoryDemand, separator: str | None) -> pd.Series | bool:
-    def flags(distinct: pd.Series) -> pd.Series:
-        if (unclear := ~distinct.str.lower().isin(YES + NO)).any():
-            raise bad_cell(distinct, unclear, "is neither yes nor no. Write 1 for a day on which the shelf ran empty.")
-        return distinct.str.lower().isin(YES)
-
     if source.on_hand:
         return _by_distinct(
             rows[source.on_hand], lambda distinct: read_numbers(distinct, source.decimal, separator) <= 0
         )
-    return _by_distinct(rows[source.sold_out], flags) if source.sold_out else False
+    if source.sold_out:
+        return _by_distinct(rows[source.sold_out], partial(read_flags, yes_for="a day on which the shelf ran empty"))
+    return False

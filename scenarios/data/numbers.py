@@ -6,6 +6,7 @@ import pandas as pd
 from policysim.sim.errors import InputError
 
 UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+YES, NO = ("1", "1.0", "true", "yes", "y", "x", "ja"), ("", "0", "0.0", "false", "no", "n", "nein")
 CURRENCIES = "$€£¥"
 PATTERNS = {
     ".": r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:[,' ]\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?",
@@ -23,6 +24,13 @@ def bad_cell(cells: pd.Series, wrong: pd.Series, problem: str) -> InputError:
 def refuse_blanks(cells: pd.Series, mend: str = "Fill it in") -> None:
     if (blank := cells == "").any():
         raise bad_cell(cells, blank, f"is blank. {mend}, or remove the row.")
+
+
+def read_flags(cells: pd.Series, yes_for: str) -> pd.Series:
+    words = cells.str.lower()
+    if (unclear := ~words.isin(YES + NO)).any():
+        raise bad_cell(cells, unclear, f"is neither yes nor no. Write 1 for {yes_for}.")
+    return words.isin(YES)
 
 
 def read_numbers(cells: pd.Series, decimal: str | None, separator: str | None) -> pd.Series:

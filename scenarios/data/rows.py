@@ -10,6 +10,10 @@ from policysim.sim.errors import InputError
 ANY_TOTAL = rf"(?:.* )?{TOTALS}|{TOTALS} .*"
 
 
+def totals_note(rows: pd.Index) -> str:
+    return f"Totals ({listed('row', rows)}) were left out."
+
+
 def without_totals(rows: pd.DataFrame, labels: list[str], notes: list[str]) -> pd.DataFrame:
     """A product may be called Total Comfort, so beside a filled label only the bare word counts."""
     is_labelled, is_total = (rows[labels] != "").all(axis=1), pd.Series(False, rows.index)
@@ -21,7 +25,7 @@ def without_totals(rows: pd.DataFrame, labels: list[str], notes: list[str]) -> p
             is_total |= bare | (rows[name].isin(loose) & (~is_labelled | (name in labels)))
     is_total.iloc[-1] |= bool(labels) and not any(rows[labels].iloc[-1])
     if is_total.any():
-        notes.append(f"Totals ({listed('row', rows.index[is_total])}) were left out.")
+        notes.append(totals_note(rows.index[is_total]))
     return rows[~is_total]
 
 

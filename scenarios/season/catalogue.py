@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from policysim.scenarios.data.numbers import bad_cell, read_numbers, refuse_blanks
+from policysim.scenarios.data.numbers import CURRENCIES, bad_cell, read_numbers, refuse_blanks
 from policysim.scenarios.data.rows import without_totals
 from policysim.scenarios.data.tables import Cells, column_for, read_table, rows_where
 from policysim.scenarios.season.codes import code_column
@@ -28,7 +28,6 @@ OTHER_WAYS = {
     "deviation": r"(prior )?(sd|std|standard deviation)",
 }
 IN_PERCENT = r"%|pct|percent"
-CURRENCY_SIGNS = "[$€£¥]"
 
 
 def read_catalogue(
@@ -110,7 +109,7 @@ def _product_rows(cells: Cells, source: CatalogueFile, product: str, notes: list
 
 
 def _numbers(column: pd.Series, source: CatalogueFile, cells: Cells) -> pd.Series:
-    signs = "%" if re.search(IN_PERCENT, str(column.name).lower()) else CURRENCY_SIGNS
+    signs = "%" if re.search(IN_PERCENT, str(column.name).lower()) else f"[{CURRENCIES}]"
     return read_numbers(column.str.replace(signs, "", regex=True).str.strip(), source.decimal, cells.separator)
 
 

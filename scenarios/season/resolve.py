@@ -11,7 +11,7 @@ from policysim.scenarios.season import assumptions, fit_checks
 from policysim.scenarios.season.catalogue import read_catalogue
 from policysim.scenarios.season.fit import SeasonFit, fit_history
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
-from policysim.scenarios.validation import prefixed, validated
+from policysim.scenarios.validation import validated
 from policysim.sim.errors import InputError
 from policysim.sim.season.model import Catalogue, SeasonModel
 from policysim.sim.season.parameters import (
@@ -69,8 +69,7 @@ def fitted_keys(fit: SeasonFit, period_days: int | None) -> dict[str, Any]:
 
 def fitted(source: SalesHistory, inputs: Inputs) -> SeasonFit:
     def made() -> SeasonFit:
-        content = inputs.read(source.file)
-        with prefixed(source.file):
+        with inputs.reading(source.file) as content:
             return fit_history(content, source)
 
     return inputs.once(source.model_dump_json(), made)
@@ -113,9 +112,7 @@ def _catalogue(season: SeasonParameters, inputs: Inputs) -> tuple[Catalogue, lis
 
     def made() -> tuple[Catalogue, list[str]]:
         if isinstance(source, CatalogueFile):
-            with prefixed("season.products"):
-                content = inputs.read(source.file)
-            with prefixed(source.file):
+            with inputs.reading(source.file, "season.products") as content:
                 return read_catalogue(content, source, margin, prior)
         assert prior
         return Catalogue.of(

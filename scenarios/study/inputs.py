@@ -1,7 +1,8 @@
 """The files that a scenario names, each read once."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
@@ -14,6 +15,7 @@ from policysim.policies.options import Options
 from policysim.policies.plans import Limit
 from policysim.scenarios.catalogue.products import Backtest, Catalogue, Product
 from policysim.scenarios.files import named_in, read_bytes
+from policysim.scenarios.validation import prefixed
 from policysim.sim.errors import InputError
 
 T = TypeVar("T")
@@ -33,6 +35,14 @@ class Inputs:
         if self.hashes.setdefault(name, found := sha256(content).hexdigest()) != found:
             raise InputError(f"{name} changed while the scenario was being read. Run it again.")
         return content
+
+    @contextmanager
+    def reading(self, name: str, key: str | None = None) -> Iterator[bytes]:
+        """A file that cannot be read is blamed on the key that names it, and any other fault on the file."""
+        with prefixed(key) if key else nullcontext():
+            content = self.read(name)
+        with prefixed(name):
+            yield content
 
     def read_module(self, name: str) -> bytes:
         self.hashes[name] = source_hash(name)

@@ -13,7 +13,7 @@ from policysim.scenarios.study import precision
 from policysim.scenarios.study.cases import Assignment, ResolvedCase
 from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.statistics import Columns
-from policysim.scenarios.study.tasks import Contender, Prepare, unpacked
+from policysim.scenarios.study.tasks import Contender, Prepare, totals_of, unpacked
 from policysim.scenarios.study.warmup import settled
 from policysim.sim.arrays import Floats
 from policysim.sim.errors import RunError
@@ -104,9 +104,7 @@ def evaluate(
 
     tasks = [block for each in contenders if not each.parts for block in each.blocks(count, block_size, workers.store)]
     for task, arrays in workers.run("Simulating", tasks):
-        fill(
-            task.contender, task.replications.start, dict(zip(arrays["names"].tolist(), arrays["totals"], strict=True))
-        )
+        fill(task.contender, task.replications.start, totals_of(arrays))
     for whole in (contender for contender in contenders if contender.parts):
         totals, own = simulation.simulate(whole.parts, count, workers, kept_metrics(case) if case else (), block_size)
         fill(whole, 0, totals)

@@ -135,6 +135,11 @@ class Contender:
             case = "" if self.case_label == ONLY_CASE else f"case {self.case_label}, "
             raise RunError(f"{case}policy {self.name!r}, {error}") from error
 
+    def measure(self, replications: range | Ints) -> Arrays:
+        """Every metric by (replication, item), from one world."""
+        with self.world(replications) as world:
+            return world.measure(self.warmup_days, self.days)
+
     def shared_worlds(self, replications: range) -> list[range]:
         """The replications that run on one clock."""
         size = min(model.replications_per_world or len(replications) for model in self.models.values())
@@ -152,19 +157,29 @@ class Evaluate:
 
     contender: Contender
     replications: range
+    kept: tuple[str, ...] = ()  # metrics that are also wanted for each item
 
     @property
     def key(self) -> str:
-        return self.contender.key
+        return digest(self.contender.key, self.kept) if self.kept else self.contender.key
 
     def __call__(self) -> Arrays:
-        measured = self.measured()  # stacked, since a stored block costs time for each of its arrays
-        return {"names": np.array(list(measured)), "totals": np.array(list(measured.values()))}
+        by_item = self._by_item()
+        return stacked(by_item) | {"kept": np.array([by_item[name] for name in self.kept], np.float32)}
 
     def measured(self) -> Arrays:
-        contender, parts = self.contender, []
-        for replications in contender.shared_worlds(self.replications):
-            with contender.world(replications) as world:
-                parts.append(world.measure(contender.warmup_days, contender.days))
-        measured = parts[0] if len(parts) == 1 else {key: np.concatenate([p[key] for p in parts]) for key in parts[0]}
-        return {name: values.sum(axis=1) if values.shape[1] > 1 else values[:, 0] for name, values in measured.items()}
+        return totals_of(self())
+
+    def _by_item(self) -> Arrays:
+        parts = list(map(self.contender.measure, self.contender.shared_worlds(self.replications)))
+        return parts[0] if len(parts) == 1 else {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+def stacked(by_item: Arrays) -> Arrays:
+    """Totals over the items, in one array, since a stored block costs time for each that it has."""
+    totals = [values.sum(axis=1) if values.shape[1] > 1 else values[:, 0] for values in by_item.values()]
+    return {"names": np.array(list(by_item)), "totals": np.array(totals)}
+
+
+def totals_of(arrays: Arrays) -> Arrays:
+    return dict(zip(arrays["names"].tolist(), arrays["totals"], strict=True))

@@ -70,9 +70,7 @@ def _replayed(
     catalogue: Catalogue | None,
     inputs: Inputs,
 ) -> Demand:
-    with prefixed("warehouse.orders"):
-        content = inputs.read(source.file)
-    with prefixed(source.file):
+    with inputs.reading(source.file, "warehouse.orders") as content:
         file = read_orders(content, source, _timing(source, hours), plan, reslot=slotting is not None)
     if file.orders.arrived is not None and source.hourly_profile:
         raise InputError(f"warehouse.orders.hourly_profile: {source.file} has the orders' times. Leave this out.")

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from policysim.scenarios.data.headers import plain
-from policysim.scenarios.data.numbers import bad_cell, read_numbers, refuse_blanks
+from policysim.scenarios.data.numbers import bad_cell, read_flags, read_numbers, refuse_blanks
 from policysim.scenarios.data.tables import read_columns
 from policysim.scenarios.study.wording import counted, listed
 from policysim.scenarios.warehouse.places import folded
-from policysim.sim.arrays import Array, Floats
+from policysim.sim.arrays import Floats
 from policysim.sim.errors import InputError
 from policysim.sim.warehouse.floor import Links
 from policysim.sim.warehouse.layout_keys import LONGEST_M, MAX_PLACES, SHORTEST_M, EdgeLayout
@@ -24,7 +24,6 @@ OPTIONAL = {
     ),
     "one_way": (r"one[ -]?way", r".*(way|direct).*"),
 }
-YES, NO = ("1", "1.0", "true", "yes", "y", "x"), ("", "0", "0.0", "false", "no", "n")
 
 
 def edge_links(content: bytes, layout: EdgeLayout, notes: list[str]) -> Links:
@@ -38,7 +37,7 @@ def edge_links(content: bytes, layout: EdgeLayout, notes: list[str]) -> Links:
     tails, heads = (pd.Index(names).get_indexer(rows[end]) for end in ("from", "to"))
     length, direction = (_optional(rows, name) for name in OPTIONAL)
     metres = np.ones(len(rows)) if length is None else _metres(length, layout, cells.separator)
-    two_way = np.ones(len(rows), bool) if direction is None else ~_is_yes(direction)
+    two_way = np.ones(len(rows), bool) if direction is None else ~read_flags(direction, "a one-way link").to_numpy()
 
     turned = two_way & (tails > heads)
     links = pd.DataFrame(
@@ -92,10 +91,3 @@ def _metres(cells: pd.Series, layout: EdgeLayout, separator: str | None) -> Floa
     if (wrong := ~metres.between(SHORTEST_M, LONGEST_M)).any():
         raise bad_cell(cells, wrong, f"is not a length from {SHORTEST_M} to {LONGEST_M:,} m.")
     return metres.to_numpy()
-
-
-def _is_yes(cells: pd.Series) -> Array:
-    words = cells.str.lower()
-    if (wrong := ~words.isin(YES + NO)).any():
-        raise bad_cell(cells, wrong, "is neither yes nor no. Write 1 or true for a one-way link.")
-    return words.isin(YES).to_numpy()

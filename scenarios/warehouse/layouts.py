@@ -44,8 +44,7 @@ class FloorPlan:
 def read_links(layout: AnyLayout, inputs: Inputs, notes: list[str]) -> Links:
     if isinstance(layout, AisleLayout):
         return aisle_links(layout)
-    content = inputs.read(layout.file)
-    with prefixed(layout.file):
+    with inputs.reading(layout.file) as content:
         if isinstance(layout, GridLayout):
             from policysim.scenarios.warehouse.grids import grid_links  # SciPy is slow to import
 
@@ -53,8 +52,7 @@ def read_links(layout: AnyLayout, inputs: Inputs, notes: list[str]) -> Links:
         links = edge_links(content, layout, notes)
     if layout.positions is None:
         return links
-    content = inputs.read(layout.positions)
-    with prefixed(layout.positions):
+    with inputs.reading(layout.positions) as content:
         return replace(links, positions=read_positions(content, layout, links.names))
 
 

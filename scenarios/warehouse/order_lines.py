@@ -8,6 +8,7 @@ import pandas as pd
 
 from policysim.scenarios.data.headers import plain
 from policysim.scenarios.data.numbers import bad_cell
+from policysim.scenarios.data.rows import totals_note
 from policysim.scenarios.data.tables import TOTALS
 from policysim.scenarios.study.wording import counted, joined, listed
 from policysim.scenarios.warehouse.layouts import FloorPlan
@@ -93,7 +94,7 @@ def _units(rows: Rows, notes: list[str]) -> pd.Series:
     totals = rows.table.apply(lambda cells: cells.str.fullmatch(TOTALS, case=False)).any(axis=1).astype(bool)
     totals &= (rows.table == "").any(axis=1) | rows["order"].str.fullmatch(TOTALS, case=False)
     if totals.any():
-        notes.append(f"Totals ({listed('row', rows.table.index[totals])}) were left out.")
+        notes.append(totals_note(rows.table.index[totals]))
         rows.keep(~totals)
     units = rows.numbers(rows["units"]) if "units" in rows else pd.Series(1.0, rows.table.index)
     if (wrong := (units % 1 > 0) | (units > MAX_UNITS)).any():

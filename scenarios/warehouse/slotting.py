@@ -8,7 +8,6 @@ import pandas as pd
 from policysim.scenarios.data.numbers import bad_cell
 from policysim.scenarios.study.inputs import Inputs
 from policysim.scenarios.study.wording import listed
-from policysim.scenarios.validation import prefixed
 from policysim.scenarios.warehouse.layouts import FloorPlan
 from policysim.scenarios.warehouse.locations import Rows, nodes_of
 from policysim.scenarios.warehouse.places import folded
@@ -46,9 +45,7 @@ def by_rule(rule: str, products: int, plan: FloorPlan) -> Slots:
 
 
 def read_catalogue(source: SlottingFile, plan: FloorPlan, inputs: Inputs) -> Catalogue:
-    with prefixed("warehouse.slotting"):
-        content = inputs.read(source.file)
-    with prefixed(source.file):
+    with inputs.reading(source.file, "warehouse.slotting") as content:
         return _catalogue(content, source, plan)
 
 

@@ -1,5 +1,6 @@
 """A chain's resolved parameters."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ class Spell(NamedTuple):
 
 
 def factor_on(spells: tuple[Spell, ...], day: int) -> float:
-    return float(np.prod([spell.size for spell in spells if spell.first <= day <= spell.last]))
+    return math.prod((spell.size for spell in spells if spell.first <= day <= spell.last), start=1.0)
 
 
 @dataclass(frozen=True)

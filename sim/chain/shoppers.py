@@ -42,16 +42,16 @@ class ChainShoppers(Shoppers):
         elif phase == Phase.RELEASE:
             period, shown = state.periods_closed, state.on_show
             rates = self._swung(period, shown, super().expected_sales(period, shown, state.times_shown))
-            self._rates = rates[:, None] * self._shops.shares[:, None] / self._model.period_days
+            daily = rates[:, None] * self._shops.shares[:, None] / self._model.period_days
             self.lanes = self._first_lanes + np.maximum(shown, 0)[:, None]
             self._filled = np.broadcast_to((shown != EMPTY)[:, None], self.lanes.shape)
-            self._customers, self._sell_outs = (stream.at(self.lanes) for stream in self._streams)
+            self._rates, self._trading = daily[self._filled], self.lanes[self._filled]
+            self._customers, self._sell_outs = self._streams[0].at(self._trading), self._streams[1].at(self.lanes)
             self._sold, self._shelf_time = np.zeros(self.lanes.shape, np.int64), np.zeros(self.lanes.shape)
             self._demand.fill(0)
 
     def demand(self, day: int) -> Ints:
-        wanted = self._customers.poisson(day, self._rates * self._weight(day))
-        self._demand[self.lanes[self._filled]] = wanted[self._filled]
+        self._demand[self._trading] = self._customers.poisson(day, self._rates * self._weight(day))
         return self._demand
 
     def watch_shops(self, phase: Phase, day: int, demand: Ints, state: ShopState) -> None:

@@ -105,7 +105,7 @@ class ChainStage:
                 state = replace(state, orders=np.zeros((2, account.lanes.size), np.int32))
         supplier = self.deliveries or OutsideSupplier(shops.model, account.lanes, streams)
         ordering: Asker = self._decisions["ordering"]
-        customers: Customers = SurgingCustomers(shops.model, account.lanes, streams, model.surges)
+        customers: Customers
         watchers = []
         if model.season:
             opening = SeasonState.opening(model.season, lanes.size)
@@ -117,6 +117,8 @@ class ChainStage:
             self.season.watchers.append(shoppers.watch_season)
             ordering = self.ranging = Ranging(model, opening, shoppers, self._decisions["ordering"], account)
             watchers.append(shoppers.watch_shops)
+        else:
+            customers = SurgingCustomers(shops.model, account.lanes, streams, model.surges)
         self.shop = Shop(env, shops.model, (supplier, customers, ordering), account, state)
         self.shop.watchers += watchers
 

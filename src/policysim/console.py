@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Annotated
 
@@ -44,24 +44,13 @@ def plain_errors() -> Iterator[None]:
         raise typer.Exit(INTERRUPTED) from None
 
 
-@contextmanager
-def compiling_noted() -> Iterator[None]:
-    """Say why a first run is slow, when Numba starts on something that is not in its cache."""
-    from numba.core import event
+def compiling_noted() -> AbstractContextManager[None]:
+    """Say why a first run is slow."""
+    from policysim.scenarios.compute import compiling
 
-    class Notice(event.Listener):
-        is_given = False
-
-        def on_start(self, _: object) -> None:
-            if not self.is_given:
-                self.is_given = True
-                Console(stderr=True).print(COMPILING, style="dim", soft_wrap=True, highlight=False)
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Notice()):
-        yield
+    return compiling.at_first(
+        lambda: Console(stderr=True).print(COMPILING, style="dim", soft_wrap=True, highlight=False)
+    )
 
 
 def print_error(error: BaseException, place: str = "") -> None:

@@ -156,6 +156,16 @@ def test_only_a_run_that_compiles_says_so(tmp_path):
     assert ["Compiling" in text for text in said] == [True, False]
 
 
+def test_it_also_says_so_when_only_its_workers_compile(tmp_path):
+    script = (
+        "import policysim; from policysim.console import compiling_noted\n"
+        "with compiling_noted(): policysim.run('bike_shop', workers=2)"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    ran = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True, env=environment)
+    assert ran.stderr.count("Compiling") == 1
+
+
 def test_results_show_in_a_notebook_with_names_as_text():
     given = policysim.Scenario.from_file("bike_shop", {"name": "<i>x", "run.replications": 50})
     for results in (policysim.run(given), policysim.run_batch([given, given.with_changes({"sweep.run.seed": [1, 2]})])):

@@ -69,6 +69,14 @@ def test_killed_outright_and_then_interrupted_it_resumes_to_the_same_results(exp
     assert results_in("out") == expected
 
 
+def test_no_copy_of_the_users_code_outlasts_a_run(expected, here):
+    (here / "temporary").mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", str(here / "temporary"))
+        finish(start(*RUN, "out", "--workers", 2))
+    assert list((here / "temporary").iterdir()) == []
+
+
 def test_a_killed_worker_is_replaced_and_a_second_run_is_turned_away(expected):
     process = start(*RUN, "out", "--workers", 2)
     after_tasks(5)

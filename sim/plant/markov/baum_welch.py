@@ -63,18 +63,17 @@ def climb(models: Batch, seen: Observations, iterations: int, tolerance: float =
     size = max(TABLE_ENTRIES // (count * len(seen.values) + 1), 1)
     for first in range(0, len(models), size):
         active = np.arange(first, min(first + size, len(models)))
-        batch = models.picked(active)
-        for _ in range(iterations):
-            found, batch = _iterated(batch, seen)
-            has_settled = ~(found > logs[active] + tolerance * days) & (tolerance > 0)
-            logs[active] = found
-            used[active] += 1
-            if has_settled.any():
-                converged[active[has_settled]] = True
-                finished.append((active[has_settled], batch.picked(has_settled)))
-                active, batch = active[~has_settled], batch.picked(~has_settled)
+        batch, found = models.picked(active), logs[active]
+        for iteration in range(1, iterations + 1):
+            before, (found, batch) = found, _iterated(batch, seen)
+            if tolerance and not (goes_on := found > before + tolerance * days).all():
+                done = active[~goes_on]
+                logs[done], used[done], converged[done] = found[~goes_on], iteration, True
+                finished.append((done, batch.picked(~goes_on)))
+                active, batch, found = active[goes_on], batch.picked(goes_on), found[goes_on]
                 if not len(active):
                     break
+        logs[active], used[active] = found, iterations
         finished.append((active, batch))
     order = np.concatenate([places for places, _ in finished]).argsort()
     return Climbed(Batch.joined([batch for _, batch in finished]).picked(order), logs, used, converged)
@@ -82,15 +81,15 @@ def climb(models: Batch, seen: Observations, iterations: int, tolerance: float =
 
 def _iterated(batch: Batch, seen: Observations) -> tuple[Floats, Batch]:
     (tables, taken), (size, count) = seen.table(batch.emission), batch.start.shape
-    models = tables, batch.start, batch.transition.swapaxes(1, 2).copy(), batch.transition
+    moves, arrivals = batch.transition.reshape(size, -1), batch.transition.swapaxes(1, 2).copy().reshape(size, -1)
     spare, days = seen.values.spare, len(seen.symbols)
     logs, work = np.empty(size), (spare("beliefs", days * count), spare("chances", days))
-    counts = np.zeros((size, count)), np.zeros((size, count, count)), spare("weights", *tables.shape)
-    counts[2].fill(0)
-    flat = (tuple(each.reshape(size, -1) for each in arrays) for arrays in (models, counts))
-    recursions.expected_counts((0.0,) * count, seen.symbols, seen.ends, next(flat), work, next(flat), logs)
-    firsts, pairs, weights = counts
-    emission = batch.emission.refitted(seen.values, weights[:, :-1])
-    return logs + taken, Batch(
-        as_shares(firsts, batch.start), as_shares(pairs * batch.transition, batch.transition), emission
+    firsts, pairs, weights = np.zeros((size, count)), np.zeros((size, count * count)), spare("weights", *tables.shape)
+    weights.fill(0)
+    models, counts = (
+        (tables.reshape(size, -1), batch.start, arrivals, moves),
+        (firsts, pairs, weights.reshape(size, -1)),
     )
+    recursions.expected_counts((0.0,) * count, seen.symbols, seen.ends, models, work, counts, logs)
+    emission = batch.emission.refitted(seen.values, weights[:, :-1])
+    return logs + taken, Batch(as_shares(firsts, batch.start), as_shares(pairs * moves, batch.transition), emission)

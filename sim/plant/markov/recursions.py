@@ -157,7 +157,7 @@ def expected_counts(
 def likeliest_path(symbols: Ints, ends: Ints, log_table: Floats, log_start: Floats, log_transition: Floats) -> Array:
     count, first = len(log_start), 0
     path, came_from = np.empty(len(symbols), np.int64), np.zeros((len(symbols), count), np.int8)
-    best = np.empty(count)
+    best: Floats = np.empty(count)
     for end in ends:
         reached = log_start.copy()
         for day in range(first, end):

@@ -29,10 +29,9 @@ class Values:
 
     def spare(self, name: str, *shape: int) -> Floats:
         """The same memory each time. Fresh pages for a long history would take longer than the arithmetic on them."""
-        size = math.prod(shape)
-        if name not in self._spares or len(self._spares[name]) < size:
-            self._spares[name] = np.empty(size)
-        return self._spares[name][:size].reshape(shape)
+        if name not in self._spares or self._spares[name].shape != shape:
+            self._spares[name] = np.empty(shape)
+        return self._spares[name]
 
     def scaled(self, logs: Floats) -> tuple[Floats, Floats]:
         """A table of likelihoods from their logarithms by (state, value), and the highest, which each row is less.
