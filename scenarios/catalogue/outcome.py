@@ -41,7 +41,9 @@ def judge(
     means = {name: means_of(results) for name, results in own.items()}
     further = {name: _further_checks(case, name, codes, means.get(name), replay) for name in contenders}
     limits = tuple(limit for limit in case.limits if not (limit.per_product and own))
-    judged = Judgement(case.case, limits, columns, case.vital_limits, totals, replay, further)
+    judged = Judgement(
+        case.case, limits, columns, case.vital_limits, case.unseen_costs(columns), totals, replay, further
+    )
     return judged, by_product(case, contenders, own, shifts, replay) if own else None
 
 

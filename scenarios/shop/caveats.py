@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from policysim.scenarios.study.cases import ResolvedCase
 from policysim.scenarios.study.judgement import Judgement
+from policysim.scenarios.study.statistics import Columns
 from policysim.scenarios.study.tasks import Contender
 from policysim.scenarios.study.wording import naming, number, percent
 from policysim.sim.clock import DAYS_IN_YEAR
@@ -26,6 +27,19 @@ def caveats(case: ResolvedCase, judged: Judgement, contenders: dict[str, Contend
         return ["The capacity cannot keep up with demand, so backorders and cost grow without end under any policy."]
     doubts = {policy: _doubts(case, judged, contender) for policy, contender in contenders.items()}
     return [PART_YEAR] * is_part_year(case) + naming(doubts)
+
+
+def unseen_cost(case: ResolvedCase, columns: Columns) -> float:
+    """What shortages could add to a policy's cost a day, if too few were seen for their spread to show it."""
+    model: ShopModel = case.models["shop"]
+    days = case.days * len(columns[COST.name])
+    stockouts, short = (columns[name].mean() * days for name in ("stockouts_per_day", "short_per_day"))
+    if stockouts >= FEW_STOCKOUTS or not model.demand.variances.any():
+        return 0.0
+    units = max(short / max(stockouts, 1), math.sqrt(model.demand.variances.max()) / 2, 1)
+    missed = -math.log((1 - case.case.run.confidence) / 2)  # the Poisson mean at which seeing none is that unlikely
+    each = model.shortage_cost * units / days
+    return missed * each if (missed + 2 * math.sqrt(stockouts)) * each > NOTICEABLE * columns[COST.name].mean() else 0.0
 
 
 def is_part_year(case: ResolvedCase) -> bool:
@@ -69,13 +83,10 @@ def _doubts(case: ResolvedCase, judged: Judgement, contender: Contender) -> Iter
             "short or too few to show the long run."
         )
 
-    days = case.days * case.case.run.replications
-    stockouts = mean["stockouts_per_day"] * days
-    unseen = model.shortage_cost * (3 + 2 * math.sqrt(stockouts)) / days
-    if stockouts < FEW_STOCKOUTS and unseen > NOTICEABLE * cost.mean and model.demand.variances.any():
+    if judged.unseen.get(contender.name):
         yield (
-            "Shortages are so rare and so dear under {} that these runs saw too few to price them. The true cost "
-            "may be well above the interval. Raise run.replications."
+            "Shortages are so rare and so dear under {} that these runs saw too few to price them. The intervals "
+            "are widened for that. Raise run.replications."
         )
     if mean["orders_cut_per_day"] >= 0.001:
         limit = (

@@ -1,5 +1,6 @@
 """Resolve a scenario's cases to numbers, and refuse whatever cannot run before anything does."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
@@ -14,6 +15,7 @@ from policysim.scenarios.scenario import Scenario
 from policysim.scenarios.schema import Case
 from policysim.scenarios.stages import STAGES, DecisionSchema
 from policysim.scenarios.study.inputs import Inputs, ResolvedStage
+from policysim.scenarios.study.statistics import Columns
 from policysim.scenarios.validation import blaming, prefixed
 from policysim.sim.errors import InputError
 from policysim.sim.schema import BadKey, suggestion
@@ -65,6 +67,11 @@ class ResolvedCase:
         """The module of that name for this case's stage."""
         (stage,) = self.stages
         return import_module(f"policysim.scenarios.catalogue.{name}") if self.is_catalogue else STAGES[stage].part(name)
+
+    def unseen_costs(self, columns: Mapping[str, Columns]) -> dict[str, float]:
+        """By policy, what events too rare for these replications could add to its cost."""
+        unseen = getattr(self.part("caveats"), "unseen_cost", None)
+        return {policy: unseen(self, own) for policy, own in columns.items()} if unseen else {}
 
     def policy(self, name: str) -> dict[str, Assignment]:
         if name not in self.policies:

@@ -39,11 +39,12 @@ class Judgement:
         limits: tuple[Limit, ...],
         columns: dict[str, Columns],
         vital: Sequence[Limit] = (),
+        unseen: Mapping[str, float] | None = None,
         shifts: Mapping[str, Shifts] | None = None,
         replay: Replay | None = None,
         further: Mapping[str, list[Check]] | None = None,
     ) -> None:
-        """A vital limit joins the others only where some policy misses it."""
+        """A vital limit joins the others only where some policy misses it. `unseen` may add to a policy's cost."""
         self.case, self.columns, self.shifts, self.replay = case, columns, shifts or {}, replay
         run, metrics = case.run, case.metrics.values()
         self.estimates = {
@@ -54,6 +55,10 @@ class Judgement:
             }
             for policy, replications in columns.items()
         }
+        self.unseen = unseen or {}
+        for policy, extra in self.unseen.items():
+            cost = self.estimates[policy][COST.name]
+            self.estimates[policy][COST.name] = cost._replace(high=cost.high + extra)
         self.margin = run.indifference * abs(self.cost(case.baseline))
         self.challengers = [policy for policy in columns if policy not in (case.baseline, *case.oracles)]
         self.service = [metric for metric in metrics if metric.role == "service"]
@@ -86,6 +91,8 @@ class Judgement:
     def difference(self, metric: Metric, policy: str, other: str, family: int) -> Interval:
         confidence = self.case.run.confidence
         found = statistics.difference(metric, self.columns[policy], self.columns[other], confidence, family)
+        if metric == COST and self.unseen and any(found):  # policies that never differed run the same risk
+            found = Interval(found.mean, found.low - self.unseen[other], found.high + self.unseen[policy])
         if not self.shifts:
             return found
         own, others = (self.shifts[name].of(metric, self.columns[name]) for name in (policy, other))

@@ -54,7 +54,8 @@ def run_case(case: ResolvedCase, workers: Workers, block_size: int | None = None
     if any(stage.products for stage in case.stages.values()):
         judged, products = judge(case, contenders, columns, by_product, workers)
         return Outcome(case, contenders, judged, rows, products)
-    return Outcome(case, contenders, Judgement(case.case, case.limits, columns, case.vital_limits), rows, None)
+    judged = Judgement(case.case, case.limits, columns, case.vital_limits, case.unseen_costs(columns))
+    return Outcome(case, contenders, judged, rows, None)
 
 
 def prepare(case: ResolvedCase, policies: Policies, workers: Workers, optional: bool = False) -> list[Contender]:

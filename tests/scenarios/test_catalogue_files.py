@@ -73,6 +73,24 @@ def test_a_large_file_is_read_as_a_small_one_is(monkeypatch):
             pd.testing.assert_frame_equal(read_lines(content.encode(), source).table, small)
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2025-01-13 09:05:10", "2025-01-14 17:40:00", "2025-01-15T08:00:00Z"],
+        ["1/13/2025 9:05", "1/14/2025 17:40", "01/15/2025 8:00"],
+        ["13.01.2025, 10:05", "14.01.2025, 7:40", "15.01.2025"],
+        ["2025-01-13", "2025-01-14 17:40", "2025-01-15  8:00 AM"],
+    ],
+)
+def test_times_are_dropped_wherever_in_the_cell_they_start(cells):
+    content = pd.DataFrame({"date": cells, "units": 1}).to_csv(index=False).encode()
+    assert read_lines(content, HistoryDemand(kind="history", file="sales.csv")).table.date.dt.day.tolist() == [
+        13,
+        14,
+        15,
+    ]
+
+
 @given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 5), st.integers(-4, 9)), min_size=1, max_size=25))
 def test_returns_are_matched_as_a_plain_search_would(lines):
     lines = [(0, 0, 1)] * 26 + lines  # mostly sales

@@ -1,4 +1,5 @@
 import pytest
+from scipy import stats
 
 from shops import exactly, figure, min_max, poisson, run
 
@@ -73,6 +74,20 @@ def test_a_tuned_baseline_is_labelled():
 )
 def test_figures_that_may_mislead_carry_a_caveat(policy, shop, message):
     assert message in run({"rule": policy}, **shop).record["cases"]["base"]["caveats"][0]
+
+
+def test_a_rule_that_was_lucky_with_rare_dear_shortages_is_not_called_better():
+    lead_time_demand, price = stats.poisson(10), 20_000
+    short = {units: lead_time_demand.expect(lambda demand, units=units: demand - units, lb=units) for units in (22, 26)}
+    cost = {units: units - 10 + (1 + price) * short[units] for units in short}
+    shop, covered, lucky = {"shortage_cost": price, "unmet_demand": "backorder"}, 0, 0
+    for seed in range(30):
+        settings = {"seed": seed, "replications": 20, "days": 100, "warmup_days": 7}
+        (found,) = run({"safe": level(26), "risky": level(22)}, run=settings, **shop).comparisons.itertuples()
+        assert found.verdict != "better"
+        covered += found.low <= cost[22] - cost[26] <= found.high
+        lucky += found.difference < 0
+    assert (cost[22] > cost[26], lucky > 8, covered > 27) == (True, True, True)
 
 
 def test_the_optimum_is_known_whether_or_not_a_requirement_binds():

@@ -83,7 +83,7 @@ def test_gamma_draws_follow_the_gamma_distribution_into_its_tails(shape):
     assert stats.chisquare(np.bincount(np.searchsorted(cuts, draws)), expected).pvalue > 0.001
 
 
-@pytest.mark.parametrize("mean", [0.05, 3.0, 9.99, 10.0, 27.3, 300.0, 2e6])
+@pytest.mark.parametrize("mean", [0.05, 3.0, 10.0, 27.3, 49.99, 50.0, 300.0, 2e6])
 def test_poisson_draws_follow_the_poisson_distribution(mean):
     draws = Streams(1).open("x", lanes(range(400_000))).poisson(3, np.full(400_000, mean))
     cuts = np.unique(stats.poisson.ppf([1e-4, *np.linspace(0.01, 0.99, 50), 0.9999], mean))
