@@ -47,12 +47,13 @@ def fit_demand(
     if weekdays and not enough_weeks:
         raise InputError("a weekday pattern needs each weekday at least twice. Add history, or remove `weekdays`.")
     patterns = [weekdays] if weekdays is not None else [False, True] if enough_weeks else [False]
+    tallies = [_Tally(groupings[pattern]) for pattern in patterns]
     candidates = sorted(
-        (_candidate(name, groupings[pattern]) for name in ([family] if family else FAMILIES) for pattern in patterns),
+        (_candidate(name, tally) for name in ([family] if family else FAMILIES) for tally in tallies),
         key=lambda candidate: candidate.bic,
     )
     if not family and not weekdays and _resampling_is_safer(candidates[0], groupings[candidates[0].weekdays]):
-        resampled = _candidate("table", groupings[False])
+        resampled = _candidate("table", _Tally(groupings[False]))
         candidates = [resampled, *(candidate for candidate in candidates if candidate != resampled)]
     best = candidates[0]
     tables = [
@@ -79,19 +80,25 @@ def _resampling_is_safer(best: Candidate, groups: list[Ints]) -> bool:
     folds, losses = np.arange(len(units)) % FOLDS, np.zeros(2)
     for fold in range(FOLDS):
         seen, unseen = units[folds != fold], units[folds == fold]
-        family = _candidate(best.family, [seen])
+        family = _candidate(best.family, _Tally([seen]))
         tables = counts_table(seen.mean(), family.dispersion), np.bincount(seen) / len(seen)
         misses = unseen[:, None, None] - np.array([[quantile_of(table, level) for level in UPPER] for table in tables])
         losses += np.maximum(UPPER * misses, (UPPER - 1) * misses).sum(axis=(0, 2))
     return bool(losses[1] < losses[0])
 
 
-def _candidate(family: str, groups: list[Ints]) -> Candidate:
-    # Each group's different values and their counts, which are far fewer than the days.
-    counted = [np.unique(group, return_counts=True) for group in groups]
-    units, days = (np.concatenate(parts) for parts in zip(*counted, strict=True))
-    means = np.repeat([group.mean() for group in groups], [len(values) for values, _ in counted])
-    dispersion, parameters = float(family == "geometric"), len(groups)
+class _Tally:
+    """Each group's different values and their counts, which are far fewer than the days."""
+
+    def __init__(self, groups: list[Ints]) -> None:
+        self.counted = [np.unique(group, return_counts=True) for group in groups]
+        self.units, self.days = (np.concatenate(parts) for parts in zip(*self.counted, strict=True))
+        self.means = np.repeat([group.mean() for group in groups], [len(values) for values, _ in self.counted])
+
+
+def _candidate(family: str, tally: _Tally) -> Candidate:
+    counted, units, days, means = tally.counted, tally.units, tally.days, tally.means
+    dispersion, parameters = float(family == "geometric"), len(counted)
     if family == "negative_binomial":
         from scipy.optimize import minimize_scalar  # slow to import, and only a history needs it
 
@@ -106,10 +113,10 @@ def _candidate(family: str, groups: list[Ints]) -> Candidate:
         log_likelihood = float(
             days @ (_log_chances(units, means, dispersion) + xlogy(units, means) - gammaln(units + 1))
         )
-    weekday_means = (len(groups) - 1) * (family != "table")
+    weekday_means = (len(counted) - 1) * (family != "table")
     penalty = (parameters - weekday_means) * math.log(days.sum()) + WEEKDAY_PENALTY * weekday_means
     bic = penalty - 2 * log_likelihood
-    return Candidate(family, len(groups) > 1, parameters, log_likelihood, bic, dispersion)
+    return Candidate(family, len(counted) > 1, parameters, log_likelihood, bic, dispersion)
 
 
 def _log_chances(units: Ints, means: Floats, dispersion: float) -> Floats:

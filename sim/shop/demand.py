@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from numba import njit
 
 from policysim.sim.arrays import Array, Floats, Ints
 from policysim.sim.errors import InputError
@@ -117,10 +118,9 @@ def counts_table(mean: float, dispersion: float) -> Floats:
     length = int(mean + 9 * spread + 32 * (1 + dispersion * mean))  # past the tail of any member of the family
     if length > MAX_TABLE:
         raise InputError(TOO_MANY)
-    units = np.arange(length)
-    log_ratios = np.log(mean * (1 + dispersion * units) / ((1 + dispersion * mean) * (units + 1)))
-    log_table = np.concatenate([[0.0], np.cumsum(log_ratios)])
-    return _trimmed(np.exp(log_table - log_table.max()))
+    weights = np.zeros(length + 1)
+    _weigh_counts(float(mean), float(dispersion), weights)
+    return _trimmed(weights)
 
 
 def scaled(table: Floats, factor: float, divisor: int = 1) -> Floats:
@@ -146,6 +146,29 @@ def stated_demand(stated: StatedDemand) -> Demand:
 
 
 def _trimmed(weights: Floats) -> Floats:
-    at_least = np.cumsum(weights[::-1])[::-1]
-    kept = weights[: np.count_nonzero(at_least > TAIL * at_least[0])]
-    return kept / kept.sum()
+    length, total = _kept(weights)
+    return weights[:length] / total
+
+
+@njit(cache=True)
+def _kept(weights: Floats) -> tuple[int, float]:
+    """How many weights come before the far tail, and their sum."""
+    total, tail, length = 0.0, 0.0, len(weights)
+    for weight in weights:
+        total += weight
+    while tail + weights[length - 1] <= TAIL * total:
+        tail, length = tail + weights[length - 1], length - 1
+    return length, total - tail
+
+
+@njit(cache=True, error_model="numpy")
+def _weigh_counts(mean: float, dispersion: float, weights: Floats) -> None:
+    """Outwards from the likeliest count, by the ratio of each chance to the one before."""
+    likeliest, scale = int(max(mean * (1 - dispersion), 0.0)), mean / (1 + dispersion * mean)
+    weights[likeliest] = 1.0
+    for units in range(likeliest, len(weights) - 1):
+        weights[units + 1] = weights[units] * (scale * (1 + dispersion * units) / (units + 1))
+    for units in range(likeliest - 1, -1, -1):
+        weights[units] = weights[units + 1] / (scale * (1 + dispersion * units) / (units + 1))
+        if weights[units] < 1e-300:
+            break
