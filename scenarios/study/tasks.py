@@ -168,7 +168,7 @@ class Evaluate:
         return stacked(by_item) | {"kept": np.array([by_item[name] for name in self.kept], np.float32)}
 
     def measured(self) -> Arrays:
-        return totals_of(self())
+        return totals_of(stacked(self._by_item()))
 
     def _by_item(self) -> Arrays:
         parts = list(map(self.contender.measure, self.contender.shared_worlds(self.replications)))
