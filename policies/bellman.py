@@ -25,6 +25,7 @@ MAX_SWEEPS = 200_000
 MAX_EVALUATIONS = 300
 FEW_STATES = 400
 DIRECT_STATES = 2_500
+DIRECT_WORK = 1e9  # multiplications to join the days of a period. Over a year, iterating needs only a few steps
 PATIENCE = (8, 150)  # sweeps of value iteration before `auto` turns to policy iteration: few states, many
 
 
@@ -106,7 +107,7 @@ def _evaluate(days: Sequence[tuple[csr_array, Floats]], discount: float, guess: 
             expected = transition @ expected
         return values + values[0] - weight * expected
 
-    if size <= DIRECT_STATES:
+    if size <= DIRECT_STATES and size * sum(transition.nnz for transition in earlier) <= DIRECT_WORK:
         return np.linalg.solve(left_side(np.eye(size), last.toarray()), cost)
 
     from scipy.sparse.linalg import LinearOperator, gmres  # slow to import, and seldom needed
