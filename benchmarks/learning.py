@@ -14,11 +14,18 @@ import numpy as np
 import policysim
 
 # Temizoz et al., arXiv 2011.15122, from the authors' logs: Poisson mean 5, by shortage cost, at 156, 204 and 252 hours.
+# The costs of their learned policies, and then those of their best base-stock rules.
 DEEP_CONTROLLED_LEARNING = {
     4: (4.87206, 4.95078, 5.01852),
     9: (7.22889, 7.49138, 7.67552),
     19: (9.64778, 10.1752, 10.5743),
     39: (11.9477, 12.8106, 13.4869),
+}
+BEST_BASE_STOCK = {
+    4: (5.5079, 5.71969, 5.87092),
+    9: (7.88644, 8.31805, 8.64139),
+    19: (10.1843, 10.905, 11.4746),
+    39: (12.3587, 13.3863, 14.2357),
 }
 RUN = {"replications": 2000, "days": 1092, "warmup_days": 105, "seed": 11}
 RULES = ("base_stock", "min_max", "capped_base_stock")
@@ -42,7 +49,8 @@ def measure(ordering, run=RUN, **shop):
         marks.setdefault(step, [time.process_time(), None])[1] = time.process_time()
 
     cost = policysim.run(scenario(ordering, run, shop), workers=1, progress=mark).summary.iloc[0]
-    return cost["mean"], cost.high - cost["mean"], *(end - start for start, end in marks.values())
+    training, *_, evaluation = (end - start for start, end in marks.values())  # the warm-up is checked in between
+    return cost["mean"], cost.high - cost["mean"], training, evaluation
 
 
 def against_dp(ordering, shops, run=RUN, rules=()):
@@ -71,15 +79,18 @@ def zipkin():
 
 def long_lead():
     heading("adp against Deep Controlled Learning, 20,000 runs")
-    gaps = []
+    gaps, run = [], RUN | {"replications": 20_000}
+    print("| Shortage cost | Hours | Their base stock | Our `base_stock` | Their learned policy | Our `adp` | Gap |")
     for shortage_cost, published in DEEP_CONTROLLED_LEARNING.items():
-        for hours, theirs in zip((156, 204, 252), published, strict=True):
+        for hours, theirs, their_rule in zip((156, 204, 252), published, BEST_BASE_STOCK[shortage_cost], strict=True):
             shop = {"shortage_cost": shortage_cost, "lead_time_hours": hours}
-            cost, error, training, evaluation = measure("adp", RUN | {"replications": 20_000}, **shop)
+            cost, error, training, evaluation = measure("adp", run, **shop)
+            rule, rule_error, *_ = measure("base_stock", run, **shop)
             gaps.append(cost / theirs - 1)
             print(
-                f"{cost:.4f} +- {error:.4f} against {theirs} ({gaps[-1]:+.3%}); "
-                f"training {training:.1f} s, evaluation {evaluation:.1f} s: {shop}",
+                f"| {shortage_cost} | {hours} | {their_rule:.3f} | {rule:.3f} ± {rule_error:.3f} | {theirs:.3f} "
+                f"| {cost:.3f} ± {error:.3f} | {gaps[-1]:+.2%} | "
+                f"training {training:.1f} s, evaluation {evaluation:.1f} s",
                 flush=True,
             )
     print(f"mean gap {np.mean(gaps):+.3%}, worst {max(gaps):+.3%}")
