@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 NAMES = ("name", "case", "scenario", "label", "(first column)")
 REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description")
 ROOTS = (*TABLES, "run", "require", "policies", "baseline")
+MARKDOWN = r"(?:```|~~~)\w*|:?-{3,}:?"  # a fence, or the rule under a header
 FIGURE = (
+    r"(?!\d\d?\.\d\d?\.\d)"  # a date
     r"[-+(\u2212]?[$€£¥]?\s?[\d.,' \u00a0\u202f\u2019]*\d[\d.,' \u00a0\u202f\u2019]*(?:[eE][-+]?\d+)?[-)]?\s?[$€£¥%]?"
 )
 
@@ -60,7 +62,7 @@ def _from_a_file(content: bytes, source: CaseFile) -> list[tuple[str, Values]]:
     from policysim.scenarios.data.tables import TOTALS, read_table
 
     cells = read_table(content, source.file, [], source.sheet, source.encoding)
-    table = cells.columns[(cells.columns != "").any(axis=1)]
+    table = cells.columns[(cells.columns.replace(f"^(?:{MARKDOWN})$", "", regex=True) != "").any(axis=1)]
     table = (
         table[~table.apply(lambda column: column.str.fullmatch(TOTALS, case=False)).any(axis=1)]
         if len(table)
@@ -81,10 +83,14 @@ def _from_a_file(content: bytes, source: CaseFile) -> list[tuple[str, Values]]:
             raise InputError(f"column {heading!r} is not a setting, such as shop.holding_cost, nor `name` or `notes`.")
     if not columns:
         raise InputError("no column is a setting. Head each with its key, such as shop.holding_cost.")
-    return [
-        (name, {key: values[at] for key, values in columns.items() if values[at] is not None})
-        for at, name in enumerate(names)
-    ]
+    rows = [{key: cell[at] for key, cell in columns.items() if cell[at] is not None} for at in range(len(table))]
+    # One row without values is the scenario as written. A second, or the last, is as likely a heading or a footnote.
+    bare = [at for at, values in enumerate(rows) if not values]
+    if len(bare) > 1 or bare == [len(rows) - 1]:
+        raise InputError(
+            f"row {table.index[bare[-1]]} sets nothing. Remove it if it is a note, or fill in a value if it is a case."
+        )
+    return list(zip(names, rows, strict=True))
 
 
 def _values(cells: "pd.Series", decimal: str | None, separator: str | None) -> list[Any]:
@@ -98,4 +104,5 @@ def _values(cells: "pd.Series", decimal: str | None, separator: str | None) -> l
 
 
 def _value(cell: str) -> Any:
+    cell = re.sub(r"(?<=^\d{4}-\d\d-\d\d)[T ]00:00:00$", "", cell)  # a spreadsheet's date has a time
     return parse_change(f"_={cell.lower() if cell.lower() in ('true', 'false') else cell}")[1] if cell else None

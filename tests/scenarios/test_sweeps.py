@@ -1,3 +1,4 @@
+import datetime
 import json
 from pathlib import Path
 
@@ -78,6 +79,11 @@ def test_steps_lists_and_a_table_combine():
             "cases;;;\r\n\r\nName;Shop.Holding_Cost;shop.unmet_demand;require.fill_rate.min\r\n"
             "007;1,5;;90%\r\n;;;\r\nb; 2 ;backorder;\r\n"
         ),
+        "```csv\nname,shop.holding_cost,shop.unmet_demand,require.fill_rate.min\n007,1.5,,0.9\nb,2,backorder,\n```\n",
+        (
+            "| name | shop.holding_cost | shop.unmet_demand | require.fill_rate.min |\n|---|---:|:---|---|\n"
+            "| 007 | 1.5 | | 0.9 |\n| b | 2 | backorder | |\n"
+        ),
     ],
 )
 def test_a_table_of_cases_is_read_as_people_save_it(text, here):
@@ -87,6 +93,30 @@ def test_a_table_of_cases_is_read_as_people_save_it(text, here):
         "007": {"shop.holding_cost": 1.5, "require.fill_rate.min": 0.9},
         "b": {"shop.holding_cost": 2, "shop.unmet_demand": "backorder"},
     }
+
+
+def test_a_workbooks_date_cells_are_dates(here):
+    pd.DataFrame({"name": ["spring"], "shop.start_date": [pd.Timestamp("2027-03-15")]}).to_excel("a.xlsx", index=False)
+    assert values({"cases": "a.xlsx"}) == [{"shop.start_date": datetime.date(2027, 3, 15)}]
+
+
+def test_one_case_in_a_table_may_leave_the_scenario_as_it_is(here):
+    write({"cases.csv": "name,shop.order_cost\nlow,1\ntoday,\nhigh,3\n"})
+    assert values({"cases": "cases.csv"}) == [{"shop.order_cost": 1}, {}, {"shop.order_cost": 3}]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name,shop.order_cost\nlow,1\nhigh,3\n\nSource: finance\n", "row 5 sets nothing"),
+        ("name,shop.order_cost\nCheap ones,\nlow,1\nDear ones,\nhigh,3\n", "row 4 sets nothing"),
+        ("name,shop.start_date\nspring,15.03.2027\n", "write a date as year-month-day"),
+    ],
+)
+def test_a_table_of_cases_that_is_in_doubt_is_refused(text, message, here):
+    write({"cases.csv": text})
+    with pytest.raises(InputError, match=message):
+        values({"cases": "cases.csv"})
 
 
 @pytest.mark.parametrize(
