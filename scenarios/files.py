@@ -1,5 +1,6 @@
 """Read a user's file, with errors that say what to do."""
 
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 from policysim.sim.errors import InputError
@@ -7,6 +8,8 @@ from policysim.sim.errors import InputError
 
 def named_in(folder: Path, name: str) -> Path:
     """The file that a scenario there names. Backslashes count as slashes, so that one from Windows runs anywhere."""
+    if any(letter < " " for letter in name):  # TOML reads the \t of "data\till.csv" as a tab
+        raise InputError(f"{name!r} holds a backslash that was read as an escape. Write the path with / instead.")
     return folder / Path(name.replace("\\", "/")).expanduser()
 
 
@@ -21,6 +24,6 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def read_text(path: Path, limit: int) -> str:
     try:
-        return read_bytes(path, limit).decode("utf-8-sig")
+        return TextIOWrapper(BytesIO(read_bytes(path, limit)), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None

@@ -111,7 +111,8 @@ def scenarios_in(sources: Sequence[str | PathLike[str] | Scenario], changes: Map
         if isinstance(source, Scenario):
             found[id(source)] = source.with_changes(changes) if changes else source
             continue
-        files = sorted(file for file in Path(source).glob("*.toml") if file.name != "pyproject.toml")
+        # Not hidden files: macOS leaves a binary ._NAME.toml beside each file on a shared drive.
+        files = sorted(file for file in Path(source).glob("[!.]*.[tT][oO][mM][lL]") if file.name != "pyproject.toml")
         if Path(source).is_dir() and not files and source not in examples.names():
             raise InputError(f"{source}: this folder holds no .toml scenario files.")
         found |= _in_a_folder(files, changes) if files else {Path(source): Scenario.from_file(source, changes)}

@@ -56,7 +56,9 @@ def prefixed(place: str) -> Iterator[None]:
 
 
 def misplaced(key: str) -> str | None:
-    """The message for an unknown key that a stage's table does know."""
+    """The message for an unknown key that the top of the file, or a stage's table, does know."""
+    if key in ("baseline", "extends", "drop"):
+        return "unknown key here. It belongs at the top of the file, above the first [table]."
     homes = [name for name, (_, schema) in TABLES.items() if key in schema.model_fields]
     return f"unknown key here. It belongs directly under [{homes[0]}]." if homes else None
 

@@ -12,6 +12,7 @@ from policysim.scenarios import examples
 from policysim.scenarios.files import read_text
 from policysim.scenarios.sweeps.design import flattened
 from policysim.scenarios.sweeps.keys import IN_PLACE_OF
+from policysim.scenarios.sweeps.slips import about_the_line
 from policysim.scenarios.validation import prefixed
 from policysim.sim.errors import InputError
 from policysim.sim.schema import suggestion
@@ -33,6 +34,9 @@ def located(name: str, folder: Path = Path()) -> Path:
     if not path.exists():
         is_a_path = Path(name).suffix or len(Path(name).parts) > 1
         mend = "." if is_a_path else f" or example. {suggestion(name, examples.names())}"
+        for meant in (path, with_ending):
+            if Path(f"{meant}.txt").is_file():  # Notepad and TextEdit add this ending, and then hide it
+                mend = f", but there is {meant.name}.txt. Rename that."
         raise InputError(f"{name}: there is no such file{mend}")
     return path
 
@@ -42,10 +46,7 @@ def settings_in(path: Path, name: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        # Quoting the line shows what the eye misses, such as a no-break space.
-        line = re.search(r"at line (\d+)", str(error))
-        quoted = f"\nThe line is: {text.splitlines()[int(line[1]) - 1][:200]!r}" if line else ""
-        raise InputError(f"{name}: this is not valid TOML: {error}.{quoted}") from None
+        raise InputError(f"{name}: this is not valid TOML: {error}.{about_the_line(text, error)}") from None
 
 
 def extended(settings: Mapping[str, Any], folder: Path, parents: dict[Path, str], itself: str) -> dict[str, Any]:

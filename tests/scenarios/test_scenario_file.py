@@ -2,12 +2,20 @@ import pytest
 
 import policysim
 from policysim import InputError, Scenario
+from policysim.scenarios.scenario import scenarios_in
 from shops import figure, min_max, poisson, run, scenario
 
 VALID = {
     "shop": {"holding_cost": 1, "shortage_cost": 9, "demand": {"kind": "poisson", "mean": 5}},
     "policies": {"now": {"ordering": {"kind": "min_max", "min": 3, "max": 8}}},
 }
+FILE = """[policies.now]
+ordering = "dp"
+[shop]
+holding_cost = 1
+shortage_cost = 9
+demand = { kind = "poisson", mean = 5 }
+"""
 
 
 @pytest.mark.parametrize(
@@ -92,3 +100,60 @@ def test_a_file_saved_on_windows_is_read(here):
     (here / "shop.toml").write_text(text + "ordering = dp", encoding="utf-8")
     with pytest.raises(InputError, match=r"shop\.toml: this is not valid TOML.*line 6"):
         Scenario.from_file("shop.toml")
+
+
+def test_lines_may_end_in_a_carriage_return_alone(here):
+    (here / "shop.toml").write_bytes(FILE.replace("\n", "\r").encode())
+    assert Scenario.from_file("shop.toml").stated("shop.shortage_cost") == 9
+
+
+@pytest.mark.parametrize(
+    ("line", "mend"),
+    [
+        ("```", "Remove this Markdown fence"),
+        ("{\\rtf1\\ansi", "Save the file as plain text"),
+        ("unmet_demand = \u201clost\u201d", "Use straight quotes"),
+        ("order_cost =\u00a03", "It holds a special or invisible space"),
+        ("assumed = {", "Keep a table in braces on one line"),
+        ("[policies.my rule]", "Put a name with spaces in quotes"),
+        ("order_cost: 3", "Write key = value"),
+        ("fill_rate = { min = 95% }", "Write a share as a number"),
+        ("truck_leaves = 18:30", "Put a time of day in quotes"),
+        ("start_date = 01/03/2027", "Write a date as year-month-day"),
+        ("order_cost = 0,5  # up 10% on the \u201cold\u201d price", "Write a number plainly"),
+        ("order_cost = €3", "Write a number plainly"),
+        ("retune = False", "Write true or false in lower case"),
+        ('ordering = { note = "5% off", kind = dp }', "Put text in quotes"),
+        ('products = "data\\products.csv"', "Write a path with /"),
+        ('products = "C:\\Users\\me\\products.csv"', "Write a path with /"),
+        ("holding_cost = 2", ""),
+    ],
+)
+def test_a_slip_in_the_toml_is_quoted_with_its_mend(line, mend, here):
+    (here / "shop.toml").write_text(f"# pasted\u2028text\n{FILE}{line}\n", encoding="utf-8")
+    with pytest.raises(InputError, match="at line 8") as raised:
+        Scenario.from_file("shop.toml")
+    _, quoted, *advice = str(raised.value).split("\n")
+    assert quoted == f"The line is: {line!r}"
+    assert [each[: len(mend)] for each in advice] == [mend] * bool(mend)
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "message"),
+    [
+        ("shop.toml", '[sweep]\ncases = "data\\table.csv"', "backslash that was read as an escape"),
+        ("shop.toml", 'baseline = "now"', r"shop\.baseline: .* above the first \[table\]"),
+        ("shop.toml.txt", "", r"but there is shop\.toml\.txt"),
+    ],
+)
+def test_valid_toml_that_is_not_what_was_meant_is_explained(name, more, message, here):
+    (here / name).write_text(FILE + more, encoding="utf-8")
+    with pytest.raises(InputError, match=message):
+        Scenario.from_file("shop.toml")
+
+
+def test_a_folder_gives_its_scenarios_in_any_letter_case_but_not_its_hidden_files(here):
+    for name in ("a.toml", "b.TOML"):
+        (here / name).write_text(FILE, encoding="utf-8")
+    (here / "._a.toml").write_bytes(b"\0\5\x16\7Mac OS X\xff")
+    assert [each.stem for each in scenarios_in([here], {})] == ["a", "b"]
