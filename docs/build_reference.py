@@ -109,11 +109,11 @@ class Builder:
                 else f"`{json.dumps(default)}`"
             )
             others = SHORT_FORMS.get((definition["title"], key), [])
-            others = (
-                [{"type": ["string", "integer", "array"]}] if key in NAMES and node.get("type") == "array" else others
-            )
+            forms = [node, *others]
+            if key in NAMES and node.get("type") == "array":
+                forms, others = [TEXT, node], [{"type": ["string", "integer", "array"]}]
             if key != "kind":
-                rows[key] = " or ".join(dict.fromkeys(map(described, [node, *others[: key not in NAMES]]))), shown
+                rows[key] = " or ".join(dict.fromkeys(map(described, forms))), shown
             node = {"anyOf": [node, *others]} if others else node
             properties[key] = node | ({"description": told[key]} if told.get(key) and "assumed" not in path else {})
         if definition["title"] == "Prior":
@@ -135,6 +135,7 @@ class Builder:
 
     def schema(self):
         tables = {name: self.of_class(model, name, name) for name, model in self.tables.items()}
+        self.sections["sweep", None][1]["cases"] = "text or table or list of: table", ""  # read apart from the options
         policy = {name: self.controller(name) for name in self.decisions}
         properties = dict.fromkeys(("name", "baseline", "extends"), TEXT) | {"drop": {"type": "array", "items": TEXT}}
         properties |= {
@@ -164,7 +165,9 @@ def described(node):
         return f"list of: {described(node['items'])}"
     if isinstance(kind, list):
         return " or ".join(WORDS.get(each, each) for each in kind)
-    limits = [f"{words} {node[key]:,.10g}" for key, words in LIMITS.items() if key in node]
+    limits = [
+        f"{words} {node[key]:{',' if kind == 'integer' else ',.10g'}}" for key, words in LIMITS.items() if key in node
+    ]
     return ("date" if node.get("format") == "date" else WORDS.get(kind, kind)) + f" ({', '.join(limits)})" * bool(
         limits
     )
