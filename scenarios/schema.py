@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from policysim.policies.options import Options
 from policysim.scenarios.stages import STAGES, TABLES, DecisionSchema, schema_of
-from policysim.scenarios.validation import blaming, misplaced, validated
+from policysim.scenarios.validation import TOP_ONLY, blaming, misplaced, validated
 from policysim.sim.errors import InputError
 from policysim.sim.metrics import COST, COST_TAIL, Metric
 from policysim.sim.schema import BadKey, Table, Whole, suggestion
@@ -183,6 +183,8 @@ def _policy(
 ) -> dict[str, Options]:
     """A decision that is left out follows the baseline, as long as the policy names some other."""
     for key in given:
+        if key in TOP_ONLY:
+            raise InputError(f"{at}.{key}: {misplaced(key)}")
         if key not in decisions:
             mend = "Put options inside the braces, beside `kind`." if given.keys() >= decisions.keys() else ""
             raise InputError(f"{at}.{key}: unknown decision. {mend or suggestion(key, decisions)}")

@@ -28,6 +28,7 @@ EXPECTED = {
     "model_attributes_type": 'a table, such as { kind = "...", ... }',
 }
 BOUNDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
+TOP_ONLY = ("baseline", "extends", "drop")  # which TOML gives to whatever table stands above them
 
 
 def validated(schema: type[T], given: Any, at: str = "") -> T:
@@ -57,7 +58,7 @@ def prefixed(place: str) -> Iterator[None]:
 
 def misplaced(key: str) -> str | None:
     """The message for an unknown key that the top of the file, or a stage's table, does know."""
-    if key in ("baseline", "extends", "drop"):
+    if key in TOP_ONLY:
         return "unknown key here. It belongs at the top of the file, above the first [table]."
     homes = [name for name, (_, schema) in TABLES.items() if key in schema.model_fields]
     return f"unknown key here. It belongs directly under [{homes[0]}]." if homes else None

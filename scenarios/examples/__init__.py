@@ -1,5 +1,6 @@
 """The bundled scenarios. Each file opens with a comment that says what it shows."""
 
+import filecmp
 import re
 import shutil
 from pathlib import Path
@@ -29,7 +30,8 @@ def copy(name: str, folder: Path, overwrite: bool = False) -> list[Path]:
     needed = re.findall(r'"(\w+\.(?:csv|py))', path(name).read_text(encoding="utf-8"))
     targets = [folder / file for file in dict.fromkeys([path(name).name, *needed])]
     for target in targets:
-        if target.exists() and not overwrite:
+        is_same = target.is_file() and filecmp.cmp(FOLDER / target.name, target, shallow=False)
+        if target.exists() and not (overwrite or is_same):
             raise InputError(f"{target} already exists. Choose another folder with --out, or add --overwrite.")
     if folder.is_file():
         raise InputError(f"{folder} is a file. Name a folder for the example.")

@@ -43,6 +43,8 @@ def test_every_example_is_listed_and_runs_from_its_copy(name):
     cli("init", name, "--out", "my shop")
     assert "is valid" in cli("check", f"my shop/{name}.toml")
     assert "Results: out" in cli("run", "my shop", "--out", "out", "--no-report", "--set", "run.replications=2")
+    cli("init", name, "--out", "my shop")
+    Path(f"my shop/{name}.toml").write_text("# mine")
     assert "already exists" in cli("init", name, "--out", "my shop", status=2)
 
 
@@ -141,6 +143,7 @@ def test_help_and_check_load_no_numeric_library(arguments):
 
 
 def test_check_finds_settings_that_contradict_each_other_at_once_and_the_rest_when_asked():
+    assert "top of the file" in cli("check", "bike_shop", "--set", "policies.optimal.baseline=optimal", status=2)
     assert "at most 3" in cli("check", "robots", "--set", "policies.today.dispatch.batch=4", status=2)
     assert "needs shop.capacity" in cli("check", "lead_times", "--set", "policies.x.ordering=fill_capacity", status=2)
     assert "cannot handle" in cli("check", "fresh_food", "--full", "--set", "policies.x.ordering=q_learning", status=2)

@@ -79,6 +79,12 @@ def test_a_workbook_reads_like_the_clean_file():
         read(csv(), "sales.xlsx")
 
 
+def test_a_formulas_error_in_a_workbook_is_no_blank():
+    rows = [["date", "units"], *zip(DATES.to_pydatetime(), [*UNITS[:5], "#DIV/0!", *UNITS[6:]], strict=True)]
+    with pytest.raises(InputError, match="row 7, column 'units': '#DIV/0!' is not a number"):
+        read(workbook(rows), "sales.xlsx")
+
+
 def test_a_blank_cell_is_unknown_and_reported(here):
     (here / "sales.csv").write_text(csv(units=[20] * 9 + [""] + [20] * 32))
     results = run({"rule": min_max(40, 60)}, demand={"kind": "history", "file": "sales.csv"})
