@@ -31,7 +31,11 @@ demand = {{ kind = "history", file = "{size}-sales.csv", product = "sku" }}
 """
 SOLVED = """
 policies.best.ordering = "dp"
-shop = {{ holding_cost = 0.7, shortage_cost = 13, lead_time_hours = {hours}, demand = {{ kind = "poisson", mean = 7 }} }}
+[shop]
+holding_cost = 0.7
+shortage_cost = 13
+lead_time_hours = {hours}
+demand = {{ kind = "poisson", mean = 7 }}
 """
 # Products and days of sales; products of a season; days of intake; lead time in hours; side of a square map; stops.
 SIZES = {"small": (3, 200, 40, 300, 36, 12, 4), "large": (300, 900, 4000, 7000, 132, 150, 25)}

@@ -17,6 +17,10 @@ from policysim.sim.errors import RunError, RunStopped
 
 ATTEMPTS = 3
 PIPE_BYTES = 1 << 18
+START = """
+from policysim.scenarios.compute.loading import load_for_good; load_for_good()
+from policysim.scenarios.compute.remote import serve; serve()
+"""
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 Process = subprocess.Popen[bytes]
 
@@ -66,7 +70,7 @@ class Processes:
         with self._lock:
             if self._is_closed:
                 raise RunStopped("the run was stopped.")
-            command = [sys.executable, "-P", "-c", "from policysim.scenarios.compute.remote import serve; serve()"]
+            command = [sys.executable, "-P", "-c", START]
             folders = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), SCRATCH: self._scratch}
             environment = os.environ | ONE_THREAD | folders
             pipe = subprocess.PIPE

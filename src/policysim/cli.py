@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import policysim
-from policysim.console import Overwrite, compiling_noted, console, plain_errors
+from policysim.console import Overwrite, console, numeric_work, plain_errors
 from policysim.fit_commands import fit
 from policysim.scenarios import examples as bundled
 
@@ -58,8 +58,9 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Compare the policies and give a verdict. Results go to a run folder; run it again to resume."""
-    with plain_errors(), compiling_noted():
+    with plain_errors():
         given = _scenarios(scenarios, changes, case)
+    with plain_errors(), numeric_work():
         from policysim.run_command import run_and_print
 
         status = run_and_print(
@@ -71,9 +72,9 @@ def run(
 @app.command()
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, or that of a batch.")]) -> None:
     """Write the reports again from stored results."""
-    from policysim.jobs import write_again
+    with plain_errors(), numeric_work():
+        from policysim.jobs import write_again
 
-    with plain_errors():
         typer.echo(f"Reports: {', '.join(map(str, write_again(folder)))}")
 
 
@@ -90,10 +91,10 @@ def solve(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a policy as a look-up table or, for a catalogue, as a min and a max for each product."""
-    from policysim.reports.terminal import solution
-    from policysim.scenarios.study.export import SHEET_ROWS, export
+    with plain_errors(), numeric_work():
+        from policysim.reports.terminal import solution
+        from policysim.scenarios.study.export import SHEET_ROWS, export
 
-    with plain_errors(), compiling_noted():
         given = _scenario(scenario, changes, case)
         table = policysim.solve(given, policy, min_max=min_max, product=product, decision=decision)
         export(table, out, overwrite)
@@ -124,11 +125,11 @@ def decide(
     overwrite: Overwrite = False,
 ) -> None:
     """Tonight's orders, the next assortment or the next booking, as the simulated policy would decide."""
-    from policysim.scenarios.rollout.tonight import templates
-    from policysim.scenarios.study.export import as_csv, export, free_name
-    from policysim.scenarios.sweeps.keys import parse_change
+    with plain_errors(), numeric_work():
+        from policysim.scenarios.rollout.tonight import templates
+        from policysim.scenarios.study.export import as_csv, export, free_name
+        from policysim.scenarios.sweeps.keys import parse_change
 
-    with plain_errors(), compiling_noted():
         if state is None:
             words = ["policysim", "decide", str(folder), "--policy", policy, *["--case", case or ""] * bool(case)]
             for name, table in templates(folder, policy, case).items():
@@ -158,10 +159,10 @@ def trace(
     overwrite: Overwrite = False,
 ) -> None:
     """List one replication's events. Orders, trucks, customers and robots come with clock times."""
-    from policysim.reports.terminal import aligned
-    from policysim.scenarios.study.export import export
+    with plain_errors(), numeric_work():
+        from policysim.reports.terminal import aligned
+        from policysim.scenarios.study.export import export
 
-    with plain_errors(), compiling_noted():
         events = policysim.trace(_scenario(scenario, changes, case), policy, replication, days, product=product)
         if out:
             export(events, out, overwrite)
@@ -185,9 +186,9 @@ def route(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with path and length.")] = False,
 ) -> None:
     """Plan one trip on a warehouse floor, visiting the stops in the best order."""
-    from policysim.scenarios.sweeps.keys import parse_change
+    with plain_errors(), numeric_work():
+        from policysim.scenarios.sweeps.keys import parse_change
 
-    with plain_errors(), compiling_noted():
         stops = [stop for stops in csv.reader(via or [], skipinitialspace=True) for stop in stops if stop.strip()]
         trip = policysim.route(layout, start, goal, stops, routing, seed, dict(map(parse_change, changes or [])))
         if as_json:
@@ -223,11 +224,11 @@ def check(
 
 
 def _check_in_full(scenario: "Scenario") -> None:
-    from policysim.reports.terminal import preview
-    from policysim.scenarios.study.cases import resolve
-    from policysim.scenarios.study.conformance import rehearse
+    with numeric_work():
+        from policysim.reports.terminal import preview
+        from policysim.scenarios.study.cases import resolve
+        from policysim.scenarios.study.conformance import rehearse
 
-    with compiling_noted():
         rehearse(study := resolve(scenario))
     console().print(preview(study))
 

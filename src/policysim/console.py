@@ -11,6 +11,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from policysim.scenarios.compute.loading import load_for_good
 from policysim.sim.errors import InputError, RunError
 
 FAILED, BAD_INPUT, GATE_FAILED, INTERRUPTED = 1, 2, 3, 130
@@ -44,8 +45,9 @@ def plain_errors() -> Iterator[None]:
         raise typer.Exit(INTERRUPTED) from None
 
 
-def compiling_noted() -> AbstractContextManager[None]:
-    """Say why a first run is slow."""
+def numeric_work() -> AbstractContextManager[None]:
+    """Load the libraries, and say why a first run is slow."""
+    load_for_good()
     from policysim.scenarios.compute import compiling
 
     return compiling.at_first(

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 import policysim
-from policysim.console import Overwrite, compiling_noted, console, plain_errors
+from policysim.console import Overwrite, console, numeric_work, plain_errors
 from policysim.sim.errors import InputError
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ def demand(
         "units": units[0] if units and len(units) == 1 else units,
         "product": product,
     }
-    with plain_errors(), compiling_noted():
+    with plain_errors(), numeric_work():
         named |= {"products": products and {"file": products}, "exclude": exclude, "where": _filters(where) or None}
         _suggest_run(_present(_fitted(policysim.fit_demand, file, named, changes), as_json, out, overwrite), as_json)
 
@@ -78,7 +78,7 @@ def season(
 ) -> None:
     """Fit the prior to last season's sales, and write a scenario that is ready to run."""
     named = {"product": product, "period": period, "units": units, "cumulative": cumulative, "missing": missing}
-    with plain_errors(), compiling_noted():
+    with plain_errors(), numeric_work():
         found = _fitted(policysim.fit_season, file, {**named, "slots": slots, "margin": margin}, changes)
         _suggest_run(_present(found, as_json, out, overwrite), as_json)
 
@@ -113,7 +113,7 @@ def supply(
     """Fit hidden regimes to a weighbridge log, forecast it, and write a scenario that is ready to run."""
     named: dict[str, object] = {"amount": amount, "date": date, "states": states, "emission": emission, "seed": seed}
     named |= {"since": since, "until": until, "scale": scale, "forecast_days": forecast_days}
-    with plain_errors(), compiling_noted():
+    with plain_errors(), numeric_work():
         found = _fitted(policysim.fit_supply, file, named | {"cuts": _numbers(cuts), "where": _filters(where)}, changes)
         from policysim.reports.sections import supply_tables
 

@@ -161,8 +161,8 @@ def test_only_a_run_that_compiles_says_so(tmp_path):
 
 def test_it_also_says_so_when_only_its_workers_compile(tmp_path):
     script = (
-        "import policysim; from policysim.console import compiling_noted\n"
-        "with compiling_noted(): policysim.run('bike_shop', workers=2)"
+        "import policysim; from policysim.console import numeric_work\n"
+        "with numeric_work(): policysim.run('bike_shop', workers=2)"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     ran = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True, env=environment)
