@@ -5,6 +5,7 @@ Name parts to run only those: python benchmarks/published.py tours earthquakes
 
 import runpy
 import sys
+import tempfile
 from pathlib import Path
 
 import pandas as pd
@@ -68,8 +69,8 @@ def tours():
     if (proven := third_party("reference/picker_tours.csv")) is None:
         return
 
-    def length(tour):
-        floor = warehouses.scenario(layout=warehouses.aisles(tour.aisles, tour.cells))
+    def length(tour, layout=None):
+        floor = warehouses.scenario(layout=layout or warehouses.aisles(tour.aisles, tour.cells))
         depot = f"{tour.depot_aisle}:{tour.depot_side}"
         return policysim.route(floor, depot, depot, tour.picks.split()).length
 
@@ -78,6 +79,13 @@ def tours():
     cells = means.apply(lambda row: f"{row.optimal_length:.1f}, {row.ours:.1f}", axis=1).unstack()
     table(["Aisles", *(f"{stops} picks" for stops in cells)], cells.itertuples())
     print(f"{(proven.ours == proven.optimal_length).sum()} of {len(proven)} tours are equal")
+    with tempfile.TemporaryDirectory() as folder:
+        equal = sum(
+            length(tour, warehouses.edges(Path(folder), warehouses.ladder(tour.aisles, tour.cells)))
+            == tour.optimal_length
+            for tour in proven.itertuples()
+        )
+    print(f"{equal} are equal with the floor as an edge list")
 
 
 def earthquakes():

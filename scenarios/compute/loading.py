@@ -10,7 +10,7 @@ HEAVY = ("policysim.scenarios.study.runner", "numba.np.arraymath")
 
 @cache
 def load_for_good() -> None:
-    """Searching their objects for garbage, as they load and again at exit, took a fifth of a short run."""
+    """Searching their objects for garbage, as they load and again at exit, took a third of a short run."""
     gc.disable()
     for name in HEAVY:
         import_module(name)

@@ -9,17 +9,7 @@ from scipy.sparse.csgraph import dijkstra
 import policysim
 from policysim.policies.routing.q_learning import learned_ways
 from policysim.sim.warehouse.traffic import Traffic
-from warehouses import TEACHING_FLOOR, aisles, contender, edges, random_floor, scenario, true_distances
-
-
-def ladder(count, cells, blocks=1, across=3, down=1):
-    """The aisles as rows of an edge list, written without the generator."""
-    rungs = ["top"]
-    for block in range(blocks):
-        rungs += [*range(block * cells, (block + 1) * cells), "bottom" if block == blocks - 1 else f"cross{block + 1}"]
-    rows = [(f"{aisle}:{a}", f"{aisle}:{b}", down) for aisle in range(count) for a, b in pairwise(rungs)]
-    crossings = [rung for rung in rungs if isinstance(rung, str)]
-    return rows + [(f"{aisle}:{end}", f"{aisle + 1}:{end}", across) for aisle in range(count - 1) for end in crossings]
+from warehouses import TEACHING_FLOOR, aisles, contender, edges, ladder, random_floor, scenario, true_distances
 
 
 def brute_force(names, metres, start, stops, end):
@@ -95,10 +85,11 @@ def test_the_best_order_of_stops_on_floors_with_one_way_links_is_that_of_brute_f
 
 @pytest.mark.parametrize("given_as", ["aisles", "edges"])
 def test_optimal_matches_the_192_published_picker_tours(given_as, shared, tmp_path):
-    """Hessler and Irnich's instances."""
+    """Hessler and Irnich's instances. Long tours on edges are searched for, so benchmarks/published.py has the rest."""
     tours = pd.read_csv(shared / "reference" / "picker_tours.csv")
     assert len(tours) == 192
-    for (count, cells), group in tours.groupby(["aisles", "cells"]):
+    is_quick = (tours.picks.str.split().str.len() <= 15) | (tours.index % 5 == 0) | (given_as == "aisles")
+    for (count, cells), group in tours[is_quick].groupby(["aisles", "cells"]):
         layout = aisles(int(count), int(cells)) if given_as == "aisles" else edges(tmp_path, ladder(count, cells))
         floor = scenario(layout=layout)
         for tour in group.itertuples():

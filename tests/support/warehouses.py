@@ -1,5 +1,7 @@
 """Short ways to build warehouses, and to watch their robots."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
@@ -96,3 +98,13 @@ def random_floor(random, places, one_way_share=0.4):
         (f"P{tail}", f"P{head}", round(random.uniform(0.3, 6), 2), int(random.random() < one_way_share))
         for tail, head in pairs
     ]
+
+
+def ladder(count, cells, blocks=1, across=3, down=1):
+    """The aisles as rows of an edge list, written without the generator."""
+    rungs = ["top"]
+    for block in range(blocks):
+        rungs += [*range(block * cells, (block + 1) * cells), "bottom" if block == blocks - 1 else f"cross{block + 1}"]
+    rows = [(f"{aisle}:{a}", f"{aisle}:{b}", down) for aisle in range(count) for a, b in pairwise(rungs)]
+    crossings = [rung for rung in rungs if isinstance(rung, str)]
+    return rows + [(f"{aisle}:{end}", f"{aisle + 1}:{end}", across) for aisle in range(count - 1) for end in crossings]
