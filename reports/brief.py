@@ -1,8 +1,8 @@
 """Page one without its charts, for the terminal and for a notebook. Neither waits for Matplotlib."""
 
-from policysim.reports.document import Document, Facts, Section, Text
+from policysim.reports.document import Block, Document, Facts, Section
 from policysim.reports.sections import backtest, by_product, decision, robustness, sweep
-from policysim.reports.view import Views
+from policysim.reports.view import CaseView, Views
 from policysim.scenarios.study.findings import Findings
 
 MOST_CASES = 20
@@ -11,21 +11,20 @@ MOST_CASES = 20
 def in_brief(findings: Findings) -> Document:
     views, name = Views(findings), findings.record["name"]
     if findings.is_sweep:
-        blocks = (
-            sweep.overview(views) + robustness.tables(views) + sweep.cases(views, MOST_CASES) + sweep.cautions(views)
-        )
+        blocks = sweep.page_one(views) + robustness.tables(views) + sweep.cases(views, MOST_CASES)
         return Document(name, sweep.subtitle(views), [Section("", blocks)])
-    view = views.cases[0]
-    note = " ".join(filter(None, [decision.best_text(view), view.cost_note]))
-    blocks = [
+    return Document(name, decision.subtitle(views.cases[0]), [Section("", page_one(views.cases[0]))])
+
+
+def page_one(view: CaseView) -> list[Block]:
+    return [
         decision.verdict(view),
         decision.tiles(view),
         decision.scoreboard(view),
+        decision.small_print(view),
         *backtest.blocks(view),
-        *by_product.in_brief(view),
         *decision.contrasts(view),
-        *[Text(note, "note")] * bool(note),
+        *by_product.in_brief(view),
         Facts(decision.descriptions(view)),
         *decision.cautions(view),
     ]
-    return Document(name, decision.subtitle(view), [Section("", blocks)])

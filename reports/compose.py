@@ -3,8 +3,19 @@
 from dataclasses import replace
 from importlib import import_module
 
-from policysim.reports.document import Block, Document, Facts, Section, Text
-from policysim.reports.sections import backtest, by_product, costs, decision, method, robustness_charts, sweep, training
+from policysim.reports.brief import page_one
+from policysim.reports.document import Document, Facts, Section, Text
+from policysim.reports.sections import (
+    backtest,
+    costs,
+    decision,
+    measures,
+    method,
+    overview_charts,
+    robustness_charts,
+    sweep,
+    training,
+)
 from policysim.reports.view import CaseView, Views
 from policysim.scenarios.study.findings import Findings
 
@@ -18,10 +29,7 @@ def compose(findings: Findings) -> Document:
     if not findings.is_sweep:
         subtitle, sections = decision.subtitle(first), _in_full(first, "")
     else:
-        subtitle, sections = (
-            sweep.subtitle(views),
-            [Section("", sweep.overview(views, with_charts=True) + sweep.cautions(views))],
-        )
+        subtitle, sections = sweep.subtitle(views), [Section("", sweep.page_one(views, with_charts=True))]
         sections += [*robustness_charts.sections(views), Section("Case by case", sweep.cases(views))]
         briefly = []
         for place, view in enumerate(views.cases):
@@ -35,19 +43,9 @@ def compose(findings: Findings) -> Document:
 
 
 def _in_full(view: CaseView, title: str) -> list[Section]:
-    first_page: list[Block] = [
-        decision.verdict(view),
-        decision.tiles(view),
-        decision.scoreboard(view),
-        decision.small_print(view),
-        *backtest.blocks(view),
-        *decision.contrasts(view),
-        *by_product.in_brief(view),
-        Facts(decision.descriptions(view)),
-        *decision.cautions(view),
-    ]
-    details = [costs.differences(view)] if view.differences else []
-    details += [costs.requirements(view)] if len(view.table("requirements")) else []
+    first_page = page_one(view)
+    details = [measures.differences(view)] if view.differences else []
+    details += [measures.requirements(view)] if len(view.table("requirements")) else []
     details.append(costs.breakdown(view))
     names = ["catalogue"] if view.record.get("products") else view.record["stages"]
     stages = [import_module(f"policysim.reports.sections.{stage}") for stage in names]
@@ -55,10 +53,10 @@ def _in_full(view: CaseView, title: str) -> list[Section]:
     remarks = len(view.record["caveats"]) + len(view.record["data_notes"])
     has_room = len(view.policies) + (1 + remarks) * bool(view.record.get("backtest")) <= MAX_BESIDE_CHARTS
     beside = first_page if has_room else details[0].blocks
-    beside.append(costs.overview_charts(view, foremost))
+    beside.append(overview_charts.charts(view, foremost))
     details += [section for stage in stages for section in stage.sections(view)]
     details += training.sections(view)
-    details += [costs.all_metrics(view), method.assumptions(view)]
+    details += [measures.all_metrics(view), method.assumptions(view)]
     return [Section(title, first_page, new_page=bool(title)), replace(details[0], new_page=True), *details[1:]]
 
 

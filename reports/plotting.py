@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
@@ -14,10 +16,19 @@ from policysim.reports.fonts import families
 from policysim.reports.view import CaseView
 from policysim.sim.metrics import Metric
 
+Fill = tuple[str, str]  # a colour and a hatching
+
 WIDTH = 3.9  # inches
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555"
 COLORS = (GREY, BLUE, ORANGE, GREEN, PINK, SKY)
+FILLS = (
+    (SKY, ""),
+    (RED, "////"),
+    (ORANGE, "...."),
+    (GREEN, "\\\\\\\\"),
+    (PINK, "xxxx"),
+)
 MARKERS = "so^Dv*"
 DASHES = ("--", "-", "-.", ":", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
 STYLE: Any = {
@@ -88,6 +99,22 @@ def name_rows(axes: Axes, names: list[str]) -> None:
     axes.set_yticks(range(len(names)), list(map(short, names)))
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
+
+
+def stack_rows(figure: Figure, names: list[str], parts: dict[str, tuple[list[float], Fill]], label: str) -> None:
+    """A bar for each name. Each part has a width in every bar, and a fill."""
+    axes, handles, left = figure.subplots(), {}, np.zeros(len(names))
+    for part, (widths, (color, hatch)) in parts.items():
+        handles[part] = axes.barh(range(len(names)), widths, 0.6, left, color=color, hatch=hatch, ec="white")
+        left += widths
+    name_rows(axes, names)
+    label_axes(axes, label, None)
+    legend(figure, handles)
+
+
+def date_axis(axes: Axes) -> None:
+    locator = AutoDateLocator(minticks=3, maxticks=6)
+    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
 
 
 def legend(figure: Figure, handles: dict[str, Any], **options: Any) -> None:

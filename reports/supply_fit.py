@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from policysim.reports import plotting
@@ -80,8 +79,7 @@ def _along(axes: Axes, fitted: SupplyProposal, unit: str) -> None:
     label_axes(axes, None if log.is_dated else log.step.capitalize(), f"{unit} per {log.step}")
     axes.set_ylim(bottom=0)
     if log.is_dated:
-        locator = AutoDateLocator(minticks=2, maxticks=6)
-        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        plotting.date_axis(axes)
     elif log.step == "year":
         axes.xaxis.set_major_formatter("{x:.0f}")
 

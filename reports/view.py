@@ -13,6 +13,8 @@ from policysim.sim.metrics import COST, Metric
 NOTHING = pd.DataFrame()
 LOOSE_BOUND = 0.5
 MAX_DRAWN = 6  # policies in one chart; more cannot be told apart
+MAX_ROWS_DRAWN = 16  # where each has a row of its own
+COLUMNS_PER_TABLE = 3  # policies side by side, with intervals
 
 
 class Views:
@@ -46,6 +48,8 @@ class CaseView:
         self.level = f"{wording.stated(100 * self.run['confidence'])}%"
         self.service = [metric for metric in self.metrics.values() if metric.role == "service"]
         self.chosen: str | None = self.recommendation["policy"]
+        self.chosen_row = None if self.chosen is None else list(self.policies).index(self.chosen)
+        self.foremost: str = self.chosen or self.baseline
         self.span = self.record.get("span", {"name": "year", "days": self.run["days_per_year"]})
         self.cost_note: str = self.record.get("cost_note", "")
 
@@ -54,6 +58,12 @@ class CaseView:
         """Those that apply to this case."""
         metrics = self.metrics.values()
         return [each for each in metrics if each.role == "headline" and (self.baseline, each.name) in self.estimates]
+
+    @cached_property
+    def cost_decimals(self) -> int:
+        """Enough for the cheapest real policy; a clairvoyant may cost nothing."""
+        real = (self.mean(name) for name in self.policies if not self.is_oracle(name))
+        return wording.money_decimals(min(real, default=0))
 
     def in_use(self, role: str) -> list[Metric]:
         """Those of a role that are not 0 under every policy."""

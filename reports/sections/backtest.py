@@ -1,6 +1,7 @@
 """The replay of the held-out days, for page one and the terminal."""
 
 from policysim.reports.document import Block, Table, Text
+from policysim.reports.figures import bracketed
 from policysim.reports.view import CaseView
 from policysim.scenarios.study.replay import SAVING
 from policysim.scenarios.study.wording import counted, money_decimals, number, percent
@@ -20,7 +21,7 @@ def blocks(view: CaseView) -> list[Block]:
         value, low, high = (
             percent(each) if is_share else number(each, places) for each in (row.replayed, row.low, row.high)
         )
-        return f"{'! ' * row.outside}{value} ({low}\u00a0to\u00a0{high})"
+        return "! " * row.outside + bracketed(value, low, high)
 
     rows = [
         [
@@ -44,5 +45,4 @@ def blocks(view: CaseView) -> list[Block]:
     note += f" It leaves out {counted(facts['left_out'], 'product')} without enough earlier history." * bool(
         facts["left_out"]
     )
-    marked = list(view.policies).index(view.chosen) if view.chosen else None
-    return [Table(headings, rows, "l" + "r" * (len(headings) - 1), marked), Text(note, "note")]
+    return [Table(headings, rows, "l" + "r" * (len(headings) - 1), view.chosen_row), Text(note, "note")]

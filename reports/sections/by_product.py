@@ -3,6 +3,7 @@
 import pandas as pd
 
 from policysim.reports.document import Block, Table, Text
+from policysim.reports.figures import bracketed
 from policysim.reports.view import CaseView
 from policysim.scenarios.study.wording import counted, money, money_decimals, number, percent
 
@@ -67,7 +68,7 @@ def table(view: CaseView, products: pd.DataFrame) -> list[Block]:
             str(row.Index),
             number(row.demand_per_day),
             money(row.cost_per_day_before, view.currency, places),
-            f"{number(-row.difference, places)} ({number(-row.high, places)}\u00a0to\u00a0{number(-row.low, places)})",
+            bracketed(*(number(-change, places) for change in (row.difference, row.high, row.low))),
             *([number(replayed[row.Index], places)] if has_replay else []),
             f"{percent(row.fill_rate_before)} to {percent(row.fill_rate)}",
             *[row.rule] * has_rules,

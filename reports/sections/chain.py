@@ -7,14 +7,13 @@ from matplotlib.figure import Figure
 
 from policysim.reports import plotting
 from policysim.reports.document import Block, Chart, Charts, Section, Table, Text
-from policysim.reports.plotting import chart, label_axes, legend, name_rows, short
-from policysim.reports.sections.costs import COLUMNS_PER_TABLE, FILLS, MAX_ROWS_DRAWN
-from policysim.reports.view import CaseView
-from policysim.scenarios.study.wording import counted, money_decimals, number, percent
+from policysim.reports.plotting import chart, label_axes, legend, name_rows, short, stack_rows
+from policysim.reports.view import COLUMNS_PER_TABLE, MAX_ROWS_DRAWN, CaseView
+from policysim.scenarios.study.wording import counted, number, percent
 from policysim.sim.chain.metrics import PLACES, subtotal_name, waiting_name
 
 MOST_SHOPS = 30
-PLACE_FILLS = dict(zip(PLACES, [("#999999", "----"), *FILLS], strict=True))
+PLACE_FILLS = dict(zip(PLACES, [("#999999", "----"), *plotting.FILLS], strict=True))
 
 
 def foremost_chart(view: CaseView) -> Chart:
@@ -22,7 +21,7 @@ def foremost_chart(view: CaseView) -> Chart:
 
 
 def sections(view: CaseView) -> list[Section]:
-    policies = list(dict.fromkeys([view.baseline, view.chosen or view.baseline]))
+    policies = list(dict.fromkeys([view.baseline, view.foremost]))
     waiting: list[Block] = [Charts([_where_goods_wait(view)])] if len(view.table("attribution")) else []
     days = [_stock_by_day(view, policy) for policy in policies]
     if len(view.table("chain_shops")):
@@ -37,7 +36,7 @@ def sections(view: CaseView) -> list[Section]:
 
 
 def _by_stage(view: CaseView) -> list[Block]:
-    places, lines = money_decimals(min(map(view.mean, view.policies))), []
+    places, lines = view.cost_decimals, []
     for subtotal in view.in_use("subtotal"):
         own = [metric for metric in view.in_use("component") if subtotal_name(metric.stage) == subtotal.name]
         lines += [(subtotal.label * (at == 0), metric.label, metric.name) for at, metric in enumerate(own)]
@@ -121,19 +120,17 @@ def _attribution(view: CaseView) -> Chart:
 
 def _where_goods_wait(view: CaseView) -> Chart:
     names = view.drawn(MAX_ROWS_DRAWN)
-
-    def draw(figure: Figure) -> None:
-        axes, handles, left = figure.subplots(), dict[str, Artist](), np.zeros(len(names))
-        for place, label in _places(view).items():
-            widths, (color, hatch) = [view.mean(name, waiting_name(place)) for name in names], PLACE_FILLS[place]
-            handles[label] = axes.barh(range(len(names)), widths, 0.6, left, color=color, hatch=hatch, ec="white")[0]
-            left += widths
-        name_rows(axes, names)
-        label_axes(axes, "Units at 18:00", None)
-        legend(figure, handles)
-
+    parts = {
+        label: ([view.mean(name, waiting_name(place)) for name in names], PLACE_FILLS[place])
+        for place, label in _places(view).items()
+    }
     caption = "The yard counts as the units that it will make." * ("yard" in _places(view))
-    return chart("Goods in the chain", caption + view.left_out(MAX_ROWS_DRAWN), draw, max(2.5, 1.2 + 0.22 * len(names)))
+    return chart(
+        "Goods in the chain",
+        caption + view.left_out(MAX_ROWS_DRAWN),
+        lambda figure: stack_rows(figure, names, parts, "Units at 18:00"),
+        max(2.5, 1.2 + 0.22 * len(names)),
+    )
 
 
 def _stock_by_day(view: CaseView, policy: str) -> Chart:

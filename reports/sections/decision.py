@@ -8,7 +8,6 @@ from policysim.scenarios.study.wording import (
     counted,
     measure,
     money,
-    money_decimals,
     money_range,
     number,
     percent,
@@ -35,7 +34,7 @@ def verdict(view: CaseView) -> Verdict:
 
 
 def tiles(view: CaseView) -> Tiles:
-    policy, switching = view.chosen or view.baseline, view.recommendation["action"] == "switch"
+    policy, switching = view.foremost, view.recommendation["action"] == "switch"
     cost = view.estimates[policy, COST.name]
     label, daily = "Cost" if view.chosen else "Baseline's cost", [cost.mean, cost.low, cost.high]
     if switching:
@@ -66,7 +65,7 @@ def tiles(view: CaseView) -> Tiles:
 
 
 def scoreboard(view: CaseView) -> Table:
-    places = money_decimals(min(map(view.mean, view.policies)))
+    places = view.cost_decimals
     rows, shown = [], [*view.headline, *view.service]
     for policy in view.policies:
         change = view.differences.get((policy, COST.name))
@@ -83,8 +82,7 @@ def scoreboard(view: CaseView) -> Table:
         )
     headings = ["Policy", "Cost per day", *(metric.label for metric in shown), "Against baseline"]
     headings += ["Above optimum"] * view.gaps_tell + ["Cost verdict"]
-    marked = list(view.policies).index(view.chosen) if view.chosen is not None else None
-    return Table(headings, rows, "l" + "r" * (len(headings) - 2) + "l", marked)
+    return Table(headings, rows, "l" + "r" * (len(headings) - 2) + "l", view.chosen_row)
 
 
 def contrasts(view: CaseView) -> list[Block]:
@@ -109,10 +107,10 @@ def small_print(view: CaseView) -> Text:
         scope = (
             "Intervals cover chance in the simulation and the error of the demand's fit. They take the costs as true."
         )
-    return Text(" ".join(filter(None, [best_text(view), view.cost_note or _optimum_text(view), scope])), "note")
+    return Text(" ".join(filter(None, [_best_text(view), view.cost_note or _optimum_text(view), scope])), "note")
 
 
-def best_text(view: CaseView) -> str:
+def _best_text(view: CaseView) -> str:
     best = [f'"{name}"' for name in view.recommendation.get("could_be_best", [])]
     if not best or view.run["replications"] < 2 or len(view.policies) < 2:
         return ""

@@ -8,15 +8,14 @@ from policysim.reports import plotting
 from policysim.reports.document import Block, Chart, Charts, Section, Table, Text
 from policysim.reports.plotting import chart, label_axes, legend, name_rows, short
 from policysim.reports.sections import regimes
-from policysim.reports.view import CaseView
+from policysim.reports.view import MAX_ROWS_DRAWN, CaseView
 from policysim.scenarios.study.wording import money, money_range, percent
 
-MAX_ROWS_DRAWN = 16
 COMPARED = {"forecast": "yard_dp or constant", "rule": "yard_rule", "regime": "dp"}
 
 
 def sections(view: CaseView) -> list[Section]:
-    policy = view.chosen or view.baseline
+    policy = view.foremost
     rosters = [_roster(view, name) for name in dict.fromkeys([policy, view.baseline])]
     days = [*rosters, *[_belief(view, policy)] * (len(view.table("supply_regimes")) > 1), _yard(view)]
     supply = regimes.blocks(view.table, "t")
@@ -120,7 +119,7 @@ def _belief(view: CaseView, policy: str) -> Chart:
 def _yard(view: CaseView) -> Chart:
     def draw(figure: Figure) -> None:
         axes, handles, looks = figure.subplots(), dict[str, Artist](), plotting.styles(view)
-        for name in dict.fromkeys([view.baseline, view.chosen or view.baseline]):
+        for name in dict.fromkeys([view.baseline, view.foremost]):
             path, look = view.of_policy("plant_path", name), looks[name]
             (handles[name],) = axes.plot(path.day, path.yard, color=look["color"], linestyle=look["linestyle"])
         axes.set_ylim(bottom=0)

@@ -23,7 +23,7 @@ def sections(view: CaseView) -> list[Section]:
     note = f"Means over the first {counted(periods.replications.iloc[0], 'season')}."
     unfolding = [_shortfalls(view), _best_found(view), *[_doubt(view)] * bool(periods.doubt.any())]
     found = [Section("Through the season", [Charts(unfolding), Text(note + view.left_out(), "note")])]
-    policy = view.chosen or view.baseline
+    policy = view.foremost
     if len(view.of_policy("season_shown", policy)):
         beliefs = [_beliefs(view, policy)] if len(view.of_policy("season_beliefs", policy)) else []
         found.append(Section("One season in detail", [Charts([_shown(view), *beliefs])]))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter, MonthLocator
+from matplotlib.dates import DateFormatter, MonthLocator
 from matplotlib.figure import Figure
 
 from policysim.reports import plotting
@@ -174,8 +174,7 @@ def history(view: CaseView) -> Chart:
         axes, table = figure.subplots(), view.table("demand_history")
         (days,) = axes.plot(table.date, table.units, ".", color=plotting.SKY, markersize=2.5, rasterized=True)
         (recent,) = axes.plot(table.date, table.recent, color="black", linewidth=1.2)
-        locator = AutoDateLocator(minticks=3, maxticks=6)
-        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        plotting.date_axis(axes)
         axes.set_xlabel("Date")
         label_axes(axes, None, "Demand (units per day)", whole="y")
         legend(figure, {"Each day": days, "Four-week mean": recent})

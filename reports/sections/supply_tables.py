@@ -3,6 +3,7 @@
 import pandas as pd
 
 from policysim.reports.document import Block, Table, Text, Verdict
+from policysim.reports.figures import bracketed
 from policysim.reports.sections.regime_table import regime_table
 from policysim.scenarios.plant.fitting.holdout import CONFIDENCE, HIDDEN
 from policysim.scenarios.plant.fitting.proposal import SupplyProposal
@@ -44,7 +45,7 @@ def scores(fitted: SupplyProposal) -> list[Block]:
     rows = []
     for name, row in fitted.scores.iterrows():
         lead, low, high = (number(value, 3, signed=True) for value in (row.lead, row.low, row.high))
-        rows.append([name, number(row.log_score, 3), f"{lead} ({low} to {high})" * (name != HIDDEN), number(row.error)])
+        rows.append([name, number(row.log_score, 3), bracketed(lead, low, high) * (name != HIDDEN), number(row.error)])
     headings = ["Forecast", "Log score", f"Hidden model's lead ({100 * CONFIDENCE:.0f}% interval)", "Typical error"]
     note = (
         f"Each was fitted to the {found.log.step}s before {found.log.label(found.holdout.first)}, and forecast "

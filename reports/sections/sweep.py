@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from importlib import import_module
 
 from policysim.reports.document import Block, Points, Table, Text, Verdict
+from policysim.reports.figures import NO_BREAK
 from policysim.reports.sections import robustness
 from policysim.reports.sections.decision import CAUTIONS, cautions_of, gap_text
 from policysim.reports.view import CaseView, Views
@@ -14,14 +15,13 @@ from policysim.scenarios.sweeps.keys import label_of, shown
 
 MAX_ROWS, MOST_REMARKS = 200, 8
 MOST_FACTORS, MOST_COLUMNS = 5, 5  # of the table of cases, beside the case and the choice
-NO_BREAK = "\u00a0"
 
 
 def subtitle(views: Views) -> str:
     return f"A sweep of {counted(len(views.cases) + len(views.record['failures']), 'case')}"
 
 
-def overview(views: Views, with_charts: bool = False) -> list[Block]:
+def page_one(views: Views, with_charts: bool = False) -> list[Block]:
     """Any conclusion about the sweep as a whole comes before its cases."""
     blocks: list[Block] = []
     for conclusion in views.record["conclusions"]:
@@ -33,7 +33,7 @@ def overview(views: Views, with_charts: bool = False) -> list[Block]:
     failures[MOST_REMARKS:] = [f"{len(failures) - MOST_REMARKS:,} more are in cases.csv."] * (
         len(failures) > MOST_REMARKS
     )
-    return blocks + [Points("These cases failed, and are left out", failures)] * bool(failures)
+    return blocks + [Points("These cases failed, and are left out", failures)] * bool(failures) + _cautions(views)
 
 
 def cases(views: Views, most: int = MAX_ROWS) -> list[Block]:
@@ -63,7 +63,7 @@ def cases(views: Views, most: int = MAX_ROWS) -> list[Block]:
     return [Table(headings, rows, "l" * (len(keys) + 2) + "r" * len(figures)), Text(note, "note")]
 
 
-def cautions(views: Views) -> list[Block]:
+def _cautions(views: Views) -> list[Block]:
     return cautions_of(*(_commonest(views, key) for key in CAUTIONS))
 
 

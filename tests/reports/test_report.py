@@ -4,8 +4,10 @@ import warnings
 
 import pypdf
 import pytest
+from rich.console import Console
 
 import policysim
+from policysim.reports.terminal import summary
 from policysim.scenarios.study import wording
 from shops import exactly, min_max, poisson, scenario
 
@@ -17,6 +19,18 @@ def rendered(results, folder):
         results.report(folder / "report.html", folder / "report.pdf")
     pages = [" ".join(page.extract_text().split()) for page in pypdf.PdfReader(folder / "report.pdf").pages]
     return (folder / "report.html").read_text(encoding="utf-8"), [page.replace("\u200b", "") for page in pages]
+
+
+def printed(results, width=500):
+    console = Console(width=width, record=True)
+    console.print(summary(results.findings))
+    return console.export_text()
+
+
+def test_the_terminal_gives_the_small_print_of_page_one():
+    text = printed(policysim.run(scenario({"a": min_max(1, 4), "b": "dp"})))
+    assert "The optimum, the policy with the least long-run cost" in text
+    assert "Intervals cover chance in the simulation" in text
 
 
 def test_page_one_has_the_decision_and_the_rest_has_the_evidence(tmp_path):
