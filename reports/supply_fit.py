@@ -58,12 +58,12 @@ def _tiles(fitted: SupplyProposal) -> Tiles:
         Tile(
             f"The next {step}, {str(first.iloc[0])[:10]}",
             number(first["mean"]),
-            f"{level} {number(first.low)} to {number(first.high)}",
+            f"{level}\n{number(first.low)} to {number(first.high)}",
         ),
         Tile(
             f"The next {counted(len(fitted.forecast), 'working ' * bool(found.log.closed) + step)}",
             number(last.total),
-            f"{level} {number(last.total_low)} to {number(last.total_high)}",
+            f"{level}\n{number(last.total_low)} to {number(last.total_high)}",
         ),
         Tile(f"A {step} in the long run", number(model.mean), "by the model"),
     ]

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 from rich import box
-from rich.console import Group, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text as RichText
@@ -83,7 +85,7 @@ def _shown(block: Block) -> Iterator[RenderableType]:
             yield RichText(block.sentence, f"bold {COLOURS[block.action]}")
             yield from map(RichText, block.remarks)
         case Table():
-            yield _table(block)
+            yield _FittedTable(block)
         case Facts():
             yield _pairs(block.pairs)
         case Points():
@@ -93,18 +95,24 @@ def _shown(block: Block) -> Iterator[RenderableType]:
             yield RichText(block.text, "dim" if block.kind == "note" else "")
 
 
-def _table(block: Table) -> RichTable:
-    table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    crowded = len(block.headings) > 6
-    for heading, side, *cells in zip(block.headings, block.alignment, *block.rows, strict=True):
-        # In a wide table, headings wrap before figures do.
-        width = max(map(len, [*heading.split(), *cells])) if crowded else None
-        table.add_column(
-            RichText(heading), justify="left" if side == "l" else "right", overflow="fold", max_width=width
-        )
-    for index, row in enumerate(block.rows):
-        table.add_row(*map(RichText, row), style="bold" if index == block.marked else None)
-    return table
+@dataclass(frozen=True)
+class _FittedTable:
+    block: Table
+
+    def __rich_console__(self, _: Console, options: ConsoleOptions) -> Iterator[RichTable]:
+        block = self.block
+        table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        columns = list(zip(block.headings, *block.rows, strict=True))
+        is_crowded = sum(max(map(cell_len, column)) + 2 for column in columns) - 2 > options.max_width
+        for side, (heading, *cells) in zip(block.alignment, columns, strict=True):
+            # Headings wrap before figures do.
+            width = max(map(cell_len, [*heading.split(), *cells])) if is_crowded else None
+            table.add_column(
+                RichText(heading), justify="left" if side == "l" else "right", overflow="fold", max_width=width
+            )
+        for index, row in enumerate(block.rows):
+            table.add_row(*map(RichText, row), style="bold" if index == block.marked else None)
+        yield table
 
 
 def _pairs(pairs: list[tuple[str, str]]) -> RichTable:

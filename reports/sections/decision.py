@@ -51,7 +51,7 @@ def tiles(view: CaseView) -> Tiles:
             Tile(
                 f"{label} per {period}",
                 value,
-                "the same in every run" if low == high else f"{view.level} interval {span}",
+                "the same in every run" if low == high else f"{view.level} interval\n{span}",
             )
         )
     for metric in (*view.headline, *view.service):

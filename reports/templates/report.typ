@@ -27,65 +27,86 @@
   })
 }
 
-#let tiles(it) = grid(
-  columns: it.tiles.map(_ => 1fr),
-  gutter: 6pt,
-  inset: 7pt,
-  stroke: 0.5pt + rule,
-  ..it.tiles.map(tile => stack(
-    spacing: 6pt,
-    tile.label,
-    text(size: if tile.value.clusters().len() > (if it.tiles.len() > 4 { 8 } else { 11 }) { 11pt } else { 15pt }, weight: "bold", tile.value),
-    note(tile.detail),
-  )),
-)
-
-#let results(it) = block(breakable: it.rows.len() > 14, text(size: 8pt, layout(page => {
-  let padded(extra) = table(
-    columns: it.headings.len(),
-    align: (x, y) => (if it.alignment.at(x) == "l" { left } else { right }) + (if y == 0 { bottom } else { top }),
-    inset: (x, _) => (y: 4.5pt, right: 5pt, left: 5pt + if x > 0 { extra } else { 0pt }),
-    stroke: (_, y) => (bottom: if y == 0 { 0.7pt + ink } else { 0.5pt + rule }),
-    fill: (_, y) => if y - 1 == it.marked { tint },
-    table.header(..it.headings.map(heading => strong(wrappable(heading)))),
-    ..it.rows.enumerate().map(((index, row)) => row.enumerate().map(((x, cell)) => {
-      let body = if it.alignment.at(x) == "l" { wrappable(cell) } else { cell }
-      if index == it.marked { strong(body) } else { body }
-    })).flatten(),
-  )
-  // Share any spare width between the columns.
-  padded(calc.max(page.width - measure(padded(0pt)).width - 0.1pt, 0pt) / (it.headings.len() - 1))
-})))
-
-#let charts(it) = for pair in it.charts.chunks(2) {
-  block(breakable: false, above: 1.4em, below: 1.4em, grid(
-    columns: (1fr, 1fr),
-    gutter: 14pt,
-    ..pair.map(chart => stack(
-      spacing: 4pt,
-      strong(chart.title),
-      image(bytes(chart.svg), format: "svg", width: 100%, alt: chart.title + ". " + chart.caption),
-      note(chart.caption),
-    )),
+// Labels, values and details each have a row, so that they line up when one wraps.
+#let tiles(it) = {
+  let longest = calc.max(..it.tiles.map(tile => tile.value.clusters().len()))
+  let size = if longest > (if it.tiles.len() > 4 { 8 } else { 11 }) { 11.5pt } else { 15pt }
+  block(breakable: false, grid(
+    columns: it.tiles.map(_ => 1fr),
+    column-gutter: 6pt,
+    inset: (_, y) => (x: 6pt, top: if y == 0 { 7pt } else { 0pt }, bottom: 6.5pt),
+    stroke: (_, y) => (x: 0.5pt + rule, top: if y == 0 { 0.5pt + rule }, bottom: if y == 2 { 0.5pt + rule }),
+    ..it.tiles.map(tile => tile.label),
+    ..it.tiles.map(tile => text(size: size, weight: "bold", tile.value)),
+    ..it.tiles.map(tile => note(tile.detail)),
   ))
 }
 
-#let facts(it) = grid(
+#let cell(it, x, y) = {
+  let body = it.rows.at(y).at(x)
+  body = if it.alignment.at(x) == "l" { wrappable(body) } else {
+    show regex("\\(.+\\)$"): set text(size: 7pt, fill: soft)
+    body
+  }
+  if y == it.marked { strong(body) } else { body }
+}
+
+// The columns' widths and the gap to add between them. Headings wrap before cells do.
+#let spread(it, room) = {
+  let across = range(it.headings.len())
+  let width(parts) = measure(stack(..parts)).width + 10.1pt
+  let cells = across.map(x => width(range(it.rows.len()).map(y => cell(it, x, y))))
+  let widths(pieces) = across.map(x => calc.max(cells.at(x), width(pieces(it.headings.at(x)).map(strong))))
+  let (whole, least) = (widths(heading => (heading,)), widths(heading => heading.split(" ")))
+  if least.sum() > room { return (it.headings.len(), 0pt) }
+  if whole.sum() > room {
+    let share = (room - least.sum()) / (whole.sum() - least.sum())
+    let halved = across.map(x => calc.max(least.at(x), calc.min(whole.at(x), 0.5 * whole.at(x) + 20pt)))
+    whole = if halved.sum() <= room { halved } else { across.map(x => least.at(x) + share * (whole.at(x) - least.at(x))) }
+  }
+  let gap = (room - whole.sum()) / calc.max(it.headings.len() - 1, 1)
+  (across.map(x => whole.at(x) + if x > 0 { gap } else { 0pt }), gap)
+}
+
+#let results(it) = text(size: 8pt, layout(page => {
+  let (columns, gap) = spread(it, page.width)
+  table(
+    columns: columns,
+    align: (x, y) => (if it.alignment.at(x) == "l" { left } else { right }) + (if y == 0 { bottom } else { top }),
+    inset: (x, _) => (y: 4.5pt, right: 5pt, left: 5pt + if x > 0 and it.alignment.at(x) == "l" { gap } else { 0pt }),
+    stroke: (_, y) => (bottom: if y == 0 { 0.7pt + ink } else { 0.5pt + rule }),
+    fill: (_, y) => if y - 1 == it.marked { tint },
+    table.header(..it.headings.map(heading => strong(wrappable(heading)))),
+    ..range(it.rows.len()).map(y => range(it.headings.len()).map(x => cell(it, x, y))).flatten(),
+  )
+}))
+
+#let charts(it) = for pair in it.charts.chunks(2) {
+  block(breakable: false, above: 1.6em, below: 1.4em, grid(
+    columns: pair.map(_ => 50% - 7pt),
+    column-gutter: 14pt,
+    row-gutter: 4pt,
+    ..pair.map(chart => strong(chart.title)),
+    ..pair.map(chart => image(bytes(chart.svg), format: "svg", width: 100%, alt: chart.title + ". " + chart.caption)),
+    ..pair.map(chart => note(chart.caption)),
+  ))
+}
+
+#let facts(it) = block(breakable: it.pairs.len() > 8, above: 1.3em, below: 1.3em, grid(
   columns: (if it.pairs.any(pair => pair.first().len() > 24) { 28% } else { auto }, 1fr),
   column-gutter: 12pt,
-  row-gutter: 6pt,
+  row-gutter: 7.5pt,
   ..it.pairs.map(((label, body)) => (strong(wrappable(label)), body)).flatten(),
-)
+))
 
 #let blocks = (
   verdict: verdict,
   tiles: tiles,
-  table: results,
   charts: charts,
   facts: facts,
   replay: it => note[The HTML report replays these robots on the floor plan.],
-  points: it => block(stroke: (left: 2pt + rgb("#e69f00")), inset: (left: 8pt, y: 2pt), strong(it.title) + list(..it.items)),
-  text: it => block(sticky: true, it.text),
+  points: it => block(above: 1.3em, stroke: (left: 2pt + rgb("#e69f00")), inset: (left: 8pt, y: 2pt), strong(it.title) + list(..it.items)),
+  text: it => block(sticky: true, above: 1.2em, it.text),
   note: it => block(above: 0.7em, note(it.text)),
   code: it => block(sticky: true, width: 100%, fill: rgb("#f3f4f6"), inset: 7pt, text(font: "DejaVu Sans Mono", size: 8pt, it.text)),
 )
@@ -96,5 +117,12 @@
 #for section in content.sections {
   if section.new_page { pagebreak(weak: true) }
   if section.title != "" { heading(section.title) }
-  for it in section.blocks { blocks.at(it.kind)(it) }
+  for (at, it) in section.blocks.enumerate() {
+    if it.kind == "table" {
+      // A table keeps its note, or its policies' descriptions, on the same page.
+      let next = section.blocks.at(at + 1, default: (kind: none)).kind
+      let is_long = it.rows.len() > 14
+      block(breakable: is_long, sticky: not is_long and next in ("note", "facts"), results(it))
+    } else { blocks.at(it.kind)(it) }
+  }
 }

@@ -33,6 +33,14 @@ def test_the_terminal_gives_the_small_print_of_page_one():
     assert "Intervals cover chance in the simulation" in text
 
 
+def test_the_terminal_wraps_headings_only_when_it_must_and_before_figures():
+    results = policysim.run(scenario({"a": min_max(1, 4), "b": "dp"}, run={"currency": "EUR"}))
+    wide, narrow = printed(results, 100), printed(results, 64)
+    assert re.search(r"Policy +Cost per day .* Cost verdict", wide)
+    assert "Cost per day" not in narrow
+    assert re.search(r"^b +[\d.]+ EUR .* better", narrow, re.MULTILINE)
+
+
 def test_page_one_has_the_decision_and_the_rest_has_the_evidence(tmp_path):
     results = policysim.run("cafe")
     page, pages = rendered(results, tmp_path)
