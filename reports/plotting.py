@@ -1,6 +1,7 @@
 """The look of every chart: narrow enough for a phone, and legible without colour."""
 
 import io
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import Formatter, MaxNLocator
 
 from policysim.reports.document import Chart
 from policysim.reports.fonts import families
@@ -19,6 +20,7 @@ from policysim.sim.metrics import Metric
 Fill = tuple[str, str]  # a colour and a hatching
 
 WIDTH = 3.9  # inches
+LEGEND_LETTERS, MARK_LETTERS = 56, 6  # the width of a chart, and of a legend's mark
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555"
 COLORS = (GREY, BLUE, ORANGE, GREEN, PINK, SKY)
@@ -77,7 +79,7 @@ def label_axes(axes: Axes, x: str | None, y: str | None, whole: str = "") -> Non
         if text is not None:
             axis.set_label_text(text)
             axis.set_major_locator(MaxNLocator(5, integer=letter in whole, steps=[1, 2, 5, 10], min_n_ticks=1))
-            axis.set_major_formatter(FuncFormatter(tick))
+            axis.set_major_formatter(_Ticks())
 
 
 def scale_of(metric: Metric) -> int:
@@ -85,14 +87,21 @@ def scale_of(metric: Metric) -> int:
 
 
 def axis_label(metric: Metric, view: CaseView) -> str:
-    unit = {"share": "%", "money": view.currency or "money"}.get(metric.unit, metric.unit)
-    return f"{metric.label} ({unit})"
+    unit = {"share": "%", "money": view.currency}.get(metric.unit, metric.unit)
+    return metric.label + f" ({unit})" * bool(unit)
 
 
-def tick(value: float, _position: int | None = None) -> str:
-    """Short enough that five fit side by side."""
-    scale, suffix = (1e6, "M") if abs(value) >= 1e6 else (1e3, "k") if abs(value) >= 1e4 else (1, "")
+def tick(value: float, largest: float = 0) -> str:
+    """Short enough that five fit side by side, and in the unit that suits the largest of them."""
+    size = max(abs(value), largest) if value else 0
+    scale, suffix = (1e6, "M") if size >= 1e6 else (1e3, "k") if size >= 1e4 else (1, "")
     return f"{round(value / scale, 10):z,.10g}{suffix}"
+
+
+class _Ticks(Formatter):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        assert self.axis
+        return tick(x, max(map(abs, self.axis.get_view_interval())))
 
 
 def name_rows(axes: Axes, names: list[str]) -> None:
@@ -107,6 +116,7 @@ def stack_rows(figure: Figure, names: list[str], parts: dict[str, tuple[list[flo
     for part, (widths, (color, hatch)) in parts.items():
         handles[part] = axes.barh(range(len(names)), widths, 0.6, left, color=color, hatch=hatch, ec="white")
         left += widths
+    axes.set_xlim(right=1.04 * left.max() or 1)
     name_rows(axes, names)
     label_axes(axes, label, None)
     legend(figure, handles)
@@ -118,9 +128,16 @@ def date_axis(axes: Axes) -> None:
 
 
 def legend(figure: Figure, handles: dict[str, Any], **options: Any) -> None:
-    labels = list(map(short, handles))
-    columns = max(1, min(len(labels), 50 // (max(map(len, labels)) + 5)))
-    figure.legend(list(handles.values()), labels, loc="outside upper center", ncols=columns, **options)
+    """In as few rows as fit, to be read across. Matplotlib would fill it downwards."""
+    labels, marks = list(map(short, handles)), list(handles.values())
+    for rows in range(1, len(labels) + 1):
+        columns = math.ceil(len(labels) / rows)
+        if sum(max(map(len, labels[at::columns])) + MARK_LETTERS for at in range(columns)) <= LEGEND_LETTERS:
+            break
+    order = sorted(range(len(labels)), key=lambda at: at % columns)
+    figure.legend(
+        [marks[at] for at in order], [labels[at] for at in order], loc="outside upper center", ncols=columns, **options
+    )
 
 
 def short(name: str, most: int = 20) -> str:

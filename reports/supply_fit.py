@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from policysim.reports import plotting
 from policysim.reports.document import Block, Chart, Charts, Document, Facts, Section, Text, Tile, Tiles
@@ -47,6 +48,7 @@ def compose(fitted: SupplyProposal) -> Document:
         ),
     ]
     subtitle = f"A hidden Markov model, fitted to {counted(found.fit.days, found.log.step)}"
+    subtitle += f". Amounts are in {found.unit}"
     return Document(f"Supply in {found.file.name}", subtitle, [section for section in sections if section.blocks])
 
 
@@ -109,13 +111,12 @@ def _history(fitted: SupplyProposal, unit: str, most: int) -> Chart:
     def draw(figure: Figure) -> None:
         strip, axes = figure.subplots(2, sharex=True, height_ratios=[1, 10])
         handles, width = dict[str, Any](), float(np.clip(200 / len(history), 0.35, 4))
-        for (regime, own), colour in (
-            (group, regimes.colours(states)[group[0] - 1]) for group in history.groupby("regime")
-        ):
+        for regime, own in history.groupby("regime"):
+            colour = regimes.colours(states)[regime - 1]
             look = {"color": colour, "linewidth": width, "rasterized": len(history) > 1000}
             strip.vlines(own.index, 0, 1, **look | {"linewidth": 1.3 * width})
             axes.vlines(own.index, 0, own.amount, **look)
-            (handles[f"{regime}"],) = axes.plot([], [], color=colour, linewidth=6)
+            handles[regimes.name(regime, states)] = Patch(color=colour)
         strip.axis("off")
         _along(axes, fitted, unit)
         legend(figure, handles)
@@ -130,10 +131,8 @@ def _level(fitted: SupplyProposal, unit: str) -> Chart:
     amounts, window = found.log.amounts, len(found.log.amounts) // 10
 
     def draw(figure: Figure) -> None:
-        axes, mean = (
-            figure.subplots(),
-            amounts.rolling(window, window // 2, center=True).mean().iloc[:: window // 50 + 1],
-        )
+        axes = figure.subplots()
+        mean = amounts.rolling(window, window // 2, center=True).mean().iloc[:: window // 50 + 1]
         handles: dict[str, Any] = {"Moving mean": axes.plot(mean.index, mean, color=plotting.GREY)[0]}
         ends: pd.Index = found.recent.amounts.index[[0, -1]]
         long_run = found.current.model.mean

@@ -129,6 +129,11 @@ class CaseView:
         """For a caption."""
         return f" Only {most} of the {len(self.policies)} policies are drawn." * (len(self.policies) > most)
 
-    def per_day(self, what: str) -> str:
-        """An axis label."""
-        return f"{what} ({self.currency or 'money'} per day)"
+    def per_day(self, what: str, period: str = "day") -> str:
+        """A heading or an axis label, for money."""
+        return f"{what} ({self.currency} per {period})" if self.currency else f"{what} per {period}"
+
+    @property
+    def all_per_day(self) -> str:
+        """For the note under a table of costs."""
+        return f"All in {self.currency} per day." if self.currency else "All are per day."

@@ -32,17 +32,21 @@ def blocks(view: CaseView) -> list[Block]:
         ]
         for policy in view.policies
     ]
-    headings = ["Backtest", "Cost per day", *(metric.label for metric in view.service), "Saving per day"]
+    headings = ["Backtest", view.per_day("Cost"), *(metric.label for metric in view.service), view.per_day("Saving")]
     note = (
         f"Each policy was made from the days before {facts['first']}, and replayed on the real demand of the "
         f"{counted(facts['days'], 'day')} from then. In brackets, what the model expected of such a stretch "
-        f"({view.level} "
-        'interval); "!" marks a result outside it. Everything else here is refitted on all the history.'
+        f"({view.level} interval)"
     )
+    note += '; "!" marks a result outside it' * any(cell.startswith("!") for row in rows for cell in row[1:])
+    note += ". Everything else here is refitted on all the history."
     note += f" {percent(facts['unknown'])} of the days are unknown, and were drawn from the fit." * (
         facts["unknown"] >= 0.0005
     )
     note += f" It leaves out {counted(facts['left_out'], 'product')} without enough earlier history." * bool(
         facts["left_out"]
     )
-    return [Table(headings, rows, "l" + "r" * (len(headings) - 1), view.chosen_row), Text(note, "note")]
+    return [
+        Table(headings, rows, "l" + "r" * (len(headings) - 1), view.chosen_row).without_empty_columns(),
+        Text(note, "note"),
+    ]

@@ -5,7 +5,7 @@ import pandas as pd
 from policysim.reports.document import Block, Table, Text
 from policysim.reports.figures import bracketed
 from policysim.reports.view import CaseView
-from policysim.scenarios.study.wording import counted, money, money_decimals, number, percent
+from policysim.scenarios.study.wording import counted, money_decimals, number, percent
 
 MOST_LISTED = 15
 DROPPED = 0.05  # a fill rate
@@ -31,10 +31,8 @@ def in_brief(view: CaseView) -> list[Block]:
     leading = int((gains.cumsum() < gains.sum() / 2).sum()) + 1
     counts = products.verdict.value_counts()
     better, worse = counts.get("better", 0), counts.get("worse", 0)
-    text = (
-        f'Of {counted(len(products), "product")}, "{featured(view)}" is clearly cheaper in the simulation '
-        f"for {better:,}"
-    )
+    text = f'In the simulation, "{featured(view)}" is clearly cheaper for {better:,} of '
+    text += counted(len(products), "product")
     text += f", and clearly dearer for {worse:,}" * bool(worse) + "."
     text += f" The other {len(products) - better - worse:,} show no clear gain, and can keep their rule." * bool(
         len(products) - better - worse
@@ -67,10 +65,10 @@ def table(view: CaseView, products: pd.DataFrame) -> list[Block]:
         [
             str(row.Index),
             number(row.demand_per_day),
-            money(row.cost_per_day_before, view.currency, places),
+            number(row.cost_per_day_before, places),
             bracketed(*(number(-change, places) for change in (row.difference, row.high, row.low))),
             *([number(replayed[row.Index], places)] if has_replay else []),
-            f"{percent(row.fill_rate_before)} to {percent(row.fill_rate)}",
+            f"{percent(row.fill_rate_before)} → {percent(row.fill_rate)}",
             *[row.rule] * has_rules,
         ]
         for row in shown.itertuples()
@@ -79,10 +77,11 @@ def table(view: CaseView, products: pd.DataFrame) -> list[Block]:
         "Product",
         "Units a day",
         "Baseline's cost",
-        "Saving per day",
-        *["Replayed"] * has_replay,
+        f"Saving ({view.level} interval)",
+        *["Saving in the replay"] * has_replay,
         "Fill rate",
         *["New rule"] * has_rules,
     ]
-    more = [Text(f"And {len(products) - len(shown):,} more, in by_product.csv.", "note")] * (len(products) > len(shown))
-    return [Table(headings, rows, "l" + "r" * (4 + has_replay) + "l" * has_rules), *more]
+    note = f"Money is {f'in {view.currency} ' * bool(view.currency)}per day. Arrows lead from the baseline's fill rate."
+    note += f" by_product.csv has {len(products) - len(shown):,} more." * (len(products) > len(shown))
+    return [Table(headings, rows, "l" + "r" * (4 + has_replay) + "l" * has_rules), Text(note, "note")]

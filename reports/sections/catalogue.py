@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, NullFormatter, SymmetricalLogLocator
 
 from policysim.reports import plotting
 from policysim.reports.document import Block, Chart, Charts, Section, Table, Text
@@ -18,9 +18,8 @@ from policysim.scenarios.study.wording import FAMILY_NAMES, number, percent
 def sections(view: CaseView) -> list[Section]:
     products, policy = by_product.compared(view), by_product.featured(view)
     note = (
-        f'"{policy}" against the baseline. The {view.level} intervals hold for all the products and policies '
-        f"at once, so "
-        "looking at many does not make a lucky one more likely."
+        f'"{policy}" against the baseline. The {view.level} intervals hold for all the products and policies at once, '
+        "so looking at many does not make a lucky one more likely."
     )
     gaining, keeping = products[products.verdict == "better"], products[products.verdict != "better"].iloc[::-1]
     missing, found = products[~products.meets_limits].sort_values("fill_rate", kind="stable"), []
@@ -56,7 +55,7 @@ def _concentration(view: CaseView, products: pd.DataFrame) -> Chart:
 
 def _by_size(products: pd.DataFrame) -> Chart:
     def draw(figure: Figure) -> None:
-        axes, handles = figure.subplots(), {}
+        axes, handles, demand = figure.subplots(), {}, products.demand_per_day
         shares = -100 * products.difference / products.cost_per_day_before.where(products.cost_per_day_before > 0)
         look: dict[str, Any] = {
             "ms": 5 if len(products) < 100 else 2,
@@ -67,16 +66,17 @@ def _by_size(products: pd.DataFrame) -> Chart:
             ("Clear gain", products.verdict == "better", "o", plotting.BLUE),
             ("No clear gain", products.verdict != "better", "x", plotting.GREY),
         ):
-            (handles[label],) = axes.plot(products.demand_per_day[chosen], shares[chosen], marker, color=colour, **look)
-        axes.set_xscale("symlog", linthresh=0.01)
-        axes.xaxis.set(
-            label_text="Demand (units per day)",
-            major_formatter=FuncFormatter(lambda units, _: f"{units:,g}"),
-            minor_formatter=NullFormatter(),
-        )
-        if products.demand_per_day.max() < 10 * products.demand_per_day.min():
-            axes.set_xscale("linear")
-        label_axes(axes, None, "Saving (% of its cost)")
+            if chosen.any():
+                (handles[label],) = axes.plot(demand[chosen], shares[chosen], marker, color=colour, **look)
+        label_axes(axes, "Demand (units per day)", "Saving (% of its cost)")
+        if demand.max() >= 10 * demand.min():
+            axes.set_xscale("symlog", linthresh=0.01)
+            steps = (1, 3) if demand.max() < 1000 * demand.min() else (1,)
+            axes.xaxis.set(
+                major_locator=SymmetricalLogLocator(subs=steps, linthresh=0.01, base=10),
+                major_formatter=FuncFormatter(lambda units, _: f"{units:,g}"),
+                minor_formatter=NullFormatter(),
+            )
         legend(figure, handles)
 
     return chart("Slow and fast sellers", "Each mark is a product.", draw, 2.4)
@@ -95,9 +95,10 @@ def _fits(view: CaseView) -> list[Block]:
         ]
         for row in fits.nlargest(by_product.MOST_LISTED, "mean").itertuples()
     ]
-    headings = ["Product", "Family", "Days", "Units a day", "Deviation", "Last quarter"]
-    note = (
-        "The best sellers. " * (len(fits) > len(rows))
-        + "The last quarter is given where it clearly differs from the whole."
-    )
-    return [Charts([shop.history(view)]), Table(headings, rows, "llrrrr"), Text(note, "note")]
+    headings = ["Product", "Family", "Days", "Units a day", "Standard deviation", "Last quarter"]
+    note = "The best sellers. " * (len(fits) > len(rows))
+    if any(row[-1] for row in rows):
+        note += "The last quarter's demand is set against that of the whole history, where it clearly differs."
+    else:
+        note += "For none of these does the last quarter clearly differ from the whole history."
+    return [Charts([shop.history(view)]), Table(headings, rows, "llrrrr").without_empty_columns(), Text(note, "note")]

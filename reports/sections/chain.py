@@ -9,7 +9,7 @@ from policysim.reports import plotting
 from policysim.reports.document import Block, Chart, Charts, Section, Table, Text
 from policysim.reports.plotting import chart, label_axes, legend, name_rows, short, stack_rows
 from policysim.reports.view import COLUMNS_PER_TABLE, MAX_ROWS_DRAWN, CaseView
-from policysim.scenarios.study.wording import counted, number, percent
+from policysim.scenarios.study.wording import counted, joined, number, percent
 from policysim.sim.chain.metrics import PLACES, subtotal_name, waiting_name
 
 MOST_SHOPS = 30
@@ -39,7 +39,7 @@ def _by_stage(view: CaseView) -> list[Block]:
     places, lines = view.cost_decimals, []
     for subtotal in view.in_use("subtotal"):
         own = [metric for metric in view.in_use("component") if subtotal_name(metric.stage) == subtotal.name]
-        lines += [(subtotal.label * (at == 0), metric.label, metric.name) for at, metric in enumerate(own)]
+        lines += [(subtotal.label, metric.label, metric.name) for metric in own]
     tables = [
         Table(
             ["Stage", "Cost", *group],
@@ -51,7 +51,7 @@ def _by_stage(view: CaseView) -> list[Block]:
         )
         for group in view.in_groups(COLUMNS_PER_TABLE + 1)
     ]
-    return [*tables, Text(f"All in {view.currency or 'money'} per day.", "note")]
+    return [*tables, Text(view.all_per_day, "note")]
 
 
 def _places(view: CaseView) -> dict[str, str]:
@@ -111,9 +111,8 @@ def _attribution(view: CaseView) -> Chart:
         label_axes(axes, view.per_day("Saving"), None)
 
     caption = (
-        "Each decision is changed alone, with the others as in the baseline. Interaction is what changing "
-        "them together "
-        f"adds to that. The {view.level} intervals of the parts hold all at once."
+        "Each decision is changed alone, with the others as in the baseline. Interaction is what changing them "
+        f"together adds to that. The {view.level} intervals of the parts hold all at once."
     )
     return chart(f'What each change of "{short(parts.policy.iloc[0])}" saves', caption, draw, 2.5)
 
@@ -159,7 +158,7 @@ def _unmet_by_day(view: CaseView) -> Chart:
             )
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
         _mark_disruptions(axes, view)
-        label_axes(axes, "Day", "Units a day", whole="x")
+        label_axes(axes, "Day", "Unmet demand (units a day)", whole="x")
         legend(figure, handles)
 
     return chart("Demand that met an empty shelf", _disruptions_caption(view) + view.left_out(), draw, 2.6)
@@ -178,5 +177,5 @@ def _mark_disruptions(axes: Axes, view: CaseView) -> None:
 
 def _disruptions_caption(view: CaseView) -> str:
     spells = view.of_policy("chain_disruptions", view.baseline)
-    kinds = [f"{kind[0]}, {kind.lower()}" for kind in dict.fromkeys(spells.kind)] if len(spells) else []
-    return f"Grey bands are disruptions: {'; '.join(kinds)}." if kinds else "From the first measured evening."
+    kinds = [f"{kind.lower()} ({kind[0]})" for kind in dict.fromkeys(spells.kind)] if len(spells) else []
+    return f"Grey bands are disruptions: {joined(kinds)}." if kinds else "From the first measured evening."

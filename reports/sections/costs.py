@@ -8,11 +8,14 @@ from policysim.reports import plotting
 from policysim.reports.document import Block, Chart, Charts, Section, Table, Text
 from policysim.reports.plotting import chart, label_axes, legend, stack_rows
 from policysim.reports.view import MAX_ROWS_DRAWN, CaseView
+from policysim.scenarios.study.statistics import MIN_IN_TAIL
 from policysim.scenarios.study.wording import (
     counted,
     number,
 )
 from policysim.sim.metrics import COST, COST_TAIL, Metric
+
+WITHHELD_TAIL = f"Tail figures are withheld: they need {MIN_IN_TAIL / (1 - COST_TAIL[0].level):,.0f} replications."
 
 
 def breakdown(view: CaseView) -> Section:
@@ -28,19 +31,22 @@ def breakdown(view: CaseView) -> Section:
         for policy in view.policies
     ]
     headings = ["Policy", *(metric.label for metric in components), "Total", *["Bad run", "Worst 5%"][: len(tail)]]
-    note = (
-        "One run in 20 costs more than the bad run (the 95th percentile); the worst 5% is the mean of "
-        "those runs (CVaR)."
-        if tail
-        else "Tail figures are withheld: too few of these replications lie in the tail to estimate them."
-    )
     charts = [_components_chart(view, components)] if components else []
+    if view.table("cost_distribution").groupby("policy").cost.nunique().max() > 1:
+        charts.append(_distribution_chart(view))
     blocks: list[Block] = [
-        Charts([*charts, _distribution_chart(view)]),
+        *[Charts(charts)] * bool(charts),
         Table(headings, rows, "l" + "r" * (len(headings) - 1)),
-        Text(f"All in {view.currency or 'money'} per day. {note}", "note"),
+        Text(f"{view.all_per_day} {_tail_note(view) if tail else WITHHELD_TAIL}", "note"),
     ]
     return Section("Where the money goes, and how bad a run can be", blocks)
+
+
+def _tail_note(view: CaseView) -> str:
+    return (
+        "One run in 20 costs more than the bad run (the 95th percentile); the worst 5% is the mean of those runs "
+        "(CVaR)."
+    ) + " Both leave out the error of the demand's fit." * bool(view.record.get("fit_error"))
 
 
 def _components_chart(view: CaseView, components: list[Metric]) -> Chart:
@@ -66,10 +72,11 @@ def _distribution_chart(view: CaseView) -> Chart:
             curve = curves[curves.policy == name]
             (handles[name],) = axes.plot(curve.cost, 100 * curve.share, color=look["color"], ls=look["linestyle"])
         axes.axhline(95, color="black", linestyle=":", linewidth=1)
-        label_axes(axes, view.per_day("Cost of a run"), "Runs that cost no more (%)")
+        label_axes(axes, view.per_day("A run's cost"), "Runs at or below (%)")
         legend(figure, handles)
 
     caption = (
-        f"Each run is {counted(view.run['days'], 'day')}. Steeper is more predictable; the dotted line marks a bad run."
+        f"Each run is {counted(view.run['days'], 'day')}. Steeper is more predictable; a bad run is where a curve "
+        "meets the dotted line."
     )
     return chart("Cost distribution", caption + view.left_out(), draw, 2.5)

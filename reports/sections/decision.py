@@ -8,6 +8,7 @@ from policysim.scenarios.study.wording import (
     counted,
     measure,
     money,
+    money_decimals,
     money_range,
     number,
     percent,
@@ -18,6 +19,12 @@ from policysim.sim.metrics import COST
 
 USEFUL_BOUND = "The distances are from that lower bound, so the true ones are smaller."
 LOOSE_BOUND = "That is too far below every policy to judge them by."
+CALENDAR_YEAR = 365
+MEANINGS = {
+    "fill_rate": "The fill rate is the share of demand that is served from the shelf at once.",
+    "rationed_share": '"Rationed" was ordered by the shops but not in stock.',
+    "missed_truck_share": '"Missed the truck" was not picked in time.',
+}
 CAUTIONS = {"caveats": "Read with care", "data_notes": "What was done to the data"}
 
 
@@ -44,7 +51,10 @@ def tiles(view: CaseView) -> Tiles:
             label, daily = "Saving", [-change.difference, -change.high, -change.low]
     found = []
     adds_up = not switching or view.recommendation[f"saving_per_{view.span['name']}"] is not None
-    for period, days in [("day", 1), *[(view.span["name"], view.span["days"])] * adds_up]:
+    whole = view.span["name"]
+    if whole == "year" and view.span["days"] != CALENDAR_YEAR:
+        whole += f" of {stated(view.span['days'])} days"
+    for period, days in [("day", 1), *[(whole, view.span["days"])] * adds_up]:
         mean, low, high = (amount * days for amount in daily)
         value, span = money_range(mean, low, high, view.currency)
         found.append(
@@ -74,15 +84,15 @@ def scoreboard(view: CaseView) -> Table:
             [
                 policy,
                 money(view.mean(policy), view.currency, places),
-                *(measure(metric, view.mean(policy, metric.name), view.currency) for metric in shown),
                 percent(change.share, signed=True) if change else "",
                 *([gap_text(view, policy)] if view.gaps_tell else []),
+                *(measure(metric, view.mean(policy, metric.name), view.currency) for metric in shown),
                 outcome + (", misses a requirement" if policy in view.failing else ""),
             ]
         )
-    headings = ["Policy", "Cost per day", *(metric.label for metric in shown), "Against baseline"]
-    headings += ["Above optimum"] * view.gaps_tell + ["Cost verdict"]
-    return Table(headings, rows, "l" + "r" * (len(headings) - 2) + "l", view.chosen_row)
+    headings = ["Policy", "Cost per day", "Against baseline", *["Above optimum"] * view.gaps_tell]
+    headings += [*(metric.label for metric in shown), "Cost verdict"]
+    return Table(headings, rows, "l" + "r" * (len(headings) - 2) + "l", view.chosen_row).without_empty_columns()
 
 
 def contrasts(view: CaseView) -> list[Block]:
@@ -90,14 +100,15 @@ def contrasts(view: CaseView) -> list[Block]:
     found, parts = view.table("contrasts"), view.table("attribution")
     if not len(parts):
         return [Text(" ".join(found.sentence))] if len(found) else []
-    policy, rows = parts.policy.iloc[0], []
+    policy, rows, places = parts.policy.iloc[0], [], money_decimals(parts.saving.abs().max())
     for part in parts.itertuples():
         kinds = [
             view.policies[name]["controllers"].get(part.decision, {}).get("kind") for name in (view.baseline, policy)
         ]
         change = " → ".join(kinds) if kinds[0] != kinds[1] else "other settings" if kinds[0] else ""
-        saving = money_range(part.saving, part.low, part.high, view.currency)
-        rows.append([part.decision.capitalize() + " alone" * bool(kinds[0]), change, *saving])
+        saving, low, high = (money(amount, view.currency, places) for amount in (part.saving, part.low, part.high))
+        span = f"{low} to {high}" * (part.high > part.low)
+        rows.append([part.decision.capitalize() + " alone" * bool(kinds[0]), change, saving, span])
     return [Table([f'What "{policy}" changes', "Controller", "Saving per day", f"{view.level} interval"], rows, "llrr")]
 
 
@@ -107,15 +118,20 @@ def small_print(view: CaseView) -> Text:
         scope = (
             "Intervals cover chance in the simulation and the error of the demand's fit. They take the costs as true."
         )
-    return Text(" ".join(filter(None, [_best_text(view), view.cost_note or _optimum_text(view), scope])), "note")
+    meanings = [MEANINGS.get(metric.name) for metric in (*view.headline, *view.service)]
+    sentences = [_best_text(view), view.cost_note or _optimum_text(view), *meanings, scope]
+    return Text(" ".join(filter(None, sentences)), "note")
 
 
 def _best_text(view: CaseView) -> str:
     best = [f'"{name}"' for name in view.recommendation.get("could_be_best", [])]
     if not best or view.run["replications"] < 2 or len(view.policies) < 2:
         return ""
-    among = " that meets the requirements" * bool(view.failing and view.chosen)
-    return f"With {view.level} confidence, the cheapest policy{among} is {'one of ' * (len(best) > 1)}{some_of(best)}."
+    among = " that can be rolled out" * any(map(view.is_oracle, view.policies))
+    if view.failing and view.chosen:
+        among = " that meets the requirements"
+    names = "one of " * (len(best) > 1) + some_of(best)
+    return f"With {view.level} confidence, the cheapest policy here{among} is {names}."
 
 
 def _optimum_text(view: CaseView) -> str:

@@ -56,6 +56,12 @@ def _chart(
         label_axes(axes, "Robots", plotting.axis_label(metric, foremost), whole="x")
         legend(figure, handles)
 
-    caption = "Hollow marks miss a requirement or fall behind." + " The dotted line is the limit." * bool(limits)
+    has_hollow = any(
+        name in view.failing and not (is_cut and value > top)
+        for name, own in values.items()
+        for (_, view), value in zip(sized, own, strict=True)
+    )
+    caption = "Hollow marks miss a requirement or fall behind." * has_hollow
+    caption += " The dotted line is the limit." * bool(limits)
     caption += " Higher figures are off the scale." * is_cut + f" With {others}." * bool(others) + foremost.left_out()
-    return chart(f"{metric.label} by fleet size", caption, draw, 2.6)
+    return chart(f"{metric.label} by fleet size", caption.strip(), draw, 2.6)

@@ -17,9 +17,10 @@ from policysim.scenarios.study.wording import counted, number
 
 HEAT = LinearSegmentedColormap.from_list("traffic", ["#ffffff", "#fde08a", plotting.ORANGE, plotting.RED, "#5a0f00"])
 RACKS = "#d3d8dd"
+# A charger is larger than a station, so that it shows where the two share a place.
 MARKS: dict[str, dict[str, Any]] = {
     "parking": {"marker": "D", "mfc": "white", "mec": "black", "ms": 5},
-    "charger": {"marker": "^", "mfc": plotting.GREEN, "mec": "black", "ms": 11},
+    "charger": {"marker": "s", "mfc": plotting.GREEN, "mec": "none", "ms": 11},
     "station": {"marker": "s", "mfc": "black", "mec": "white", "ms": 7},
 }
 MOST_ARROWS = 30

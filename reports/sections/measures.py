@@ -1,7 +1,5 @@
 """Tables of figures with their intervals: the differences, the requirements and every measure."""
 
-import numpy as np
-
 from policysim.reports import plotting
 from policysim.reports.document import Block, Section, Table, Text
 from policysim.reports.figures import bracketed
@@ -10,7 +8,6 @@ from policysim.scenarios.study.wording import (
     MEASURED_UNITS,
     WITHHELD,
     limit_text,
-    measure,
     money_decimals,
     number,
     percent,
@@ -28,7 +25,8 @@ def differences(view: CaseView) -> Section:
             for metric in view.service:
                 found = view.differences[policy, metric.name]
                 scale = plotting.scale_of(metric)
-                places = money_decimals(found.difference) if metric.unit == "money" else 2
+                error = (found.high - found.low) / 2
+                places = 2 if metric.unit == "share" else money_decimals(found.difference, error)
                 row.append(_with_interval(scale * found.difference, scale * found.low, scale * found.high, places))
             rows.append([*row, change.verdict])
     headings = [
@@ -95,7 +93,9 @@ def all_metrics(view: CaseView) -> Section:
                 ]
             )
         blocks.append(Table(["Measure", *group], rows, "l" + "r" * len(group)))
-    note = f"In brackets, each figure's own {view.level} interval. To compare policies, use the paired differences."
+    note = "Measures that are 0 under every policy are left out."
+    if any(estimate.high > estimate.low for estimate in view.estimates.values()):
+        note += f" In brackets, each figure's own {view.level} interval. To compare policies, use the differences."
     return Section("All measures", [*blocks, Text(note, "note")])
 
 
@@ -105,8 +105,6 @@ def _with_interval(mean: float, low: float, high: float, places: int) -> str:
 
 
 def _estimate(metric: Metric, mean: float, low: float, high: float) -> str:
-    if np.isnan(low):
-        return measure(metric, mean)
     places = money_decimals(mean, (high - low) / 2)
     value, least, most = (percent(x, 2) if metric.unit == "share" else number(x, places) for x in (mean, low, high))
     return bracketed(value, least, most) if high > low else value

@@ -15,9 +15,8 @@ def assumptions(view: CaseView) -> Section:
         *_warmup(view),
         ("A year", f"{stated(run['days_per_year'])} days"),
     ]
-    return Section(
-        "Assumptions", [Facts([*view.record["assumptions"].items(), *steady * (view.span["name"] == "year")])]
-    )
+    pairs = [*view.record["assumptions"].items(), *[("Money", f"In {view.currency}")] * bool(view.currency)]
+    return Section("Assumptions", [Facts(pairs + steady * (view.span["name"] == "year"))])
 
 
 def _warmup(view: CaseView) -> list[tuple[str, str]]:

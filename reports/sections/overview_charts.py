@@ -10,7 +10,9 @@ from policysim.sim.metrics import COST, Metric
 
 
 def charts(view: CaseView, of_the_stage: list[Chart]) -> Charts:
-    found = [_cost_and_service(view, metric) for metric in view.service[:1] if metric.unit == "share"] + of_the_stage
+    service = [metric for metric in view.service if metric.unit != "money"]
+    telling = [metric for metric in service if len({view.mean(name, metric.name) for name in view.drawn()}) > 1]
+    found = [_cost_and_service(view, metric) for metric in (telling or service)[:1]] + of_the_stage
     # An oracle's saving would dwarf the real ones.
     names = [name for name in view.drawn(MAX_ROWS_DRAWN) if name != view.baseline and not view.is_oracle(name)]
     if len(found) > 1 and len(names) == 1:  # two fit on page one, and a single difference needs no picture
@@ -42,16 +44,17 @@ def _differences_chart(view: CaseView, names: list[str]) -> Chart:
 
 def _cost_and_service(view: CaseView, metric: Metric) -> Chart:
     def draw(figure: Figure) -> None:
-        axes, handles = figure.subplots(), {}
+        axes, handles, scale = figure.subplots(), {}, plotting.scale_of(metric)
         for name, look in plotting.styles(view).items():
-            point = 100 * view.mean(name, metric.name), view.mean(name)
+            point = scale * view.mean(name, metric.name), view.mean(name)
             (handles[name],) = axes.plot(*point, look["marker"], color=look["color"], ms=8, fillstyle="none", mew=1.8)
         for limit in limits:
-            axes.axvline(100 * limit, color="black", linestyle=":", linewidth=1)
+            axes.axvline(scale * limit, color="black", linestyle=":", linewidth=1)
         axes.margins(0.18)
-        (left, right), (bottom, _) = axes.get_xlim(), axes.get_ylim()
-        axes.set_xlim(max(left, -0.06 * min(right, 100)), min(right, 100 + 0.04 * (100 - left)))
-        axes.set_ylim(bottom=max(bottom, 0))
+        (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+        if metric.unit == "share":
+            axes.set_xlim(max(left, -0.06 * min(right, 100)), min(right, 100 + 0.04 * (100 - left)))
+        axes.set_ylim(bottom=max(bottom, -0.05 * top))
         label_axes(axes, plotting.axis_label(metric, view), view.per_day("Cost"))
         legend(figure, handles)
 

@@ -11,12 +11,16 @@ from policysim.reports.sections import regimes
 from policysim.reports.view import MAX_ROWS_DRAWN, CaseView
 from policysim.scenarios.study.wording import money, money_range, percent
 
-COMPARED = {"forecast": "yard_dp or constant", "rule": "yard_rule", "regime": "dp"}
+COMPARED = {
+    "forecast": "Taking days as independent",
+    "rule": "A tuned rule (yard_rule)",
+    "regime": "The forecast",
+}
 
 
 def sections(view: CaseView) -> list[Section]:
     policy = view.foremost
-    rosters = [_roster(view, name) for name in dict.fromkeys([policy, view.baseline])]
+    rosters = [_roster(view, name) for name in dict.fromkeys([view.baseline, policy])]
     days = [*rosters, *[_belief(view, policy)] * (len(view.table("supply_regimes")) > 1), _yard(view)]
     supply = regimes.blocks(view.table, "t")
     return [
@@ -33,10 +37,16 @@ def _worth(view: CaseView) -> list[Block]:
         daily, span = money_range(row.saving, row.low, row.high, view.currency)
         yearly = money(row.saving * view.span["days"], view.currency)
         rows.append([row.label, COMPARED[row.name], daily, span, yearly, percent(row.share)])
-    headings = ["Information", "Against", "Saving per day", f"{view.level} interval", "Per year", "Of the cost"]
+    headings = [
+        "Information",
+        "Against",
+        "Saving per day",
+        f"{view.level} interval",
+        "Per year",
+        "Of the cost",
+    ]
     note = (
-        "Each controller aims for the "
-        "least cost, whatever the requirements, and all meet the same intake. No better "
+        "Each controller aims for the least cost, whatever the requirements, and all meet the same intake. No better "
         "reading of past intake can save more than knowing the regime would."
     )
     return [Table(headings, rows, "llrrrr"), Text(note, "note")]
@@ -90,7 +100,7 @@ def _roster(view: CaseView, policy: str) -> Chart:
         label_axes(axes, "Day", "Tonnes", whole="x")
         legend(figure, handles)
 
-    caption = "Replication 0. The roster is drawn as the tonnes that its shifts can process."
+    caption = "From the first run. The roster is drawn as the tonnes that its shifts can process."
     return chart(f'The roster of "{short(policy)}"', caption, draw, 2.5)
 
 
@@ -105,14 +115,12 @@ def _belief(view: CaseView, policy: str) -> Chart:
         truth.grid(visible=False)
         beliefs: pd.DataFrame = 100 * path.filter(like="belief_").dropna(axis=1)
         colours = regimes.colours(beliefs.shape[1])
-        layers = axes.stackplot(path.day, beliefs.T, colors=colours, step="mid", edgecolor="white", linewidth=0.3)
+        layers = axes.stackplot(path.day, beliefs.T, colors=colours, step="mid", linewidth=0)
         axes.set_ylim(0, 100)
         label_axes(axes, "Day", "Belief (%)", whole="x")
-        legend(figure, {str(regime): layer for regime, layer in enumerate(layers, 1)})
+        legend(figure, {regimes.name(regime, len(layers)): layer for regime, layer in enumerate(layers, 1)})
 
-    caption = (
-        "The chance of each regime, by its number, from the intake up to that evening. Only an oracle sees the truth."
-    )
+    caption = "The chance of each regime, from the intake up to that evening. Only an oracle sees the truth."
     return chart("What the manager could know", caption, draw, 2.5)
 
 

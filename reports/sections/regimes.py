@@ -15,12 +15,17 @@ from policysim.reports.sections.regime_table import regime_table
 from policysim.scenarios.study.wording import percent
 
 FAINT = 0.005  # a chance too small for an arrow
-MOST_ARROWS, MOST_BARS = 20, 12
+MOST_ARROWS, MOST_BARS, MOST_NAMED = 20, 12, 3
 
 
 def colours(count: int) -> Any:
     """Darker for each later regime, which also reads in grey."""
     return mpl.colormaps["plasma"](np.linspace(0.85, 0.02, count) if count > 1 else [0.1])
+
+
+def name(regime: int, count: int) -> str:
+    """For a legend. Many regimes have room for their numbers only."""
+    return "Regime " * (count <= MOST_NAMED or regime == 1) + str(regime)
 
 
 def blocks(table: Callable[[str], pd.DataFrame], unit: str, step: str = "day") -> list[Block]:
@@ -52,7 +57,7 @@ def _diagram(regimes: pd.DataFrame, moves: pd.DataFrame, step: str) -> Chart:
             look = {"arrowstyle": "-|>", "mutation_scale": 10, "lw": 0.6 + 3 * move.chance, "color": "#666666"}
             ends = {"patchA": circles[move.before - 1], "patchB": circles[move.after - 1]}
             axes.add_patch(FancyArrowPatch(start, end, connectionstyle=f"arc3,rad={bend}", **ends, **look))
-            along, across = 0.42, np.array([end[1] - start[1], start[0] - end[0]])
+            along, across = 0.36, np.array([end[1] - start[1], start[0] - end[0]])
             place = start + along * (end - start) + 2 * along * (1 - along) * bend * across
             box = {"facecolor": "white", "linewidth": 0, "pad": 0.6}
             label = percent(move.chance, int(move.chance < 0.095))

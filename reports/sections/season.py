@@ -13,14 +13,15 @@ from policysim.reports import plotting
 from policysim.reports.document import Block, Chart, Charts, Section, Table, Text
 from policysim.reports.plotting import chart, label_axes, legend, short
 from policysim.reports.view import CaseView
-from policysim.scenarios.study.wording import counted, number, percent
+from policysim.scenarios.study.wording import counted, money, number, percent
 
 MAX_PANELS = 3
 
 
 def sections(view: CaseView) -> list[Section]:
     periods = view.table("season_by_period")
-    note = f"Means over the first {counted(periods.replications.iloc[0], 'season')}."
+    seasons = periods.replications.iloc[0]
+    note = f"Means over {'the first ' * bool(seasons < view.run['replications'])}{counted(seasons, 'season')}."
     unfolding = [_shortfalls(view), _best_found(view), *[_doubt(view)] * bool(periods.doubt.any())]
     found = [Section("Through the season", [Charts(unfolding), Text(note + view.left_out(), "note")])]
     policy = view.foremost
@@ -60,10 +61,12 @@ def _by_period(
 def foremost_chart(view: CaseView) -> Chart:
     def add_clairvoyant(axes: Axes, handles: dict[str, Artist]) -> None:
         shared = view.of_policy("season_by_period", view.baseline)
-        (handles["A clairvoyant"],) = axes.plot(shared.period, shared.clairvoyant, color="black", lw=0.8, marker="_")
+        (handles["A clairvoyant"],) = axes.plot(
+            shared.period, shared.clairvoyant, color="black", lw=0.8, marker="_" * (len(shared) == 1)
+        )
 
     caption = "Testing new products costs margin early, to earn more later." + view.left_out()
-    label = f"Margin ({view.currency or 'money'} per period)"
+    label = view.per_day("Margin", "period")
     return _by_period(view, "Margin by period", caption, label, lambda own: own.margin, add_clairvoyant)
 
 
@@ -109,17 +112,17 @@ def _shown(view: CaseView) -> Chart:
             axes.set_title(short(name, 15), pad=2)
             axes.grid(visible=False)
             label_axes(axes, "", None, whole="x")
-            axes.locator_params(axis="x", nbins=3)
+            axes.locator_params(axis="x", nbins=4)
         panels[0].set_yscale("log")
         _as_ranks(panels[0].yaxis, "True rank of the product")
         panels[0].set(ylim=(products * 1.1, 0.8), xlim=(0.5, periods + 0.5))
         figure.supxlabel("Period", fontsize="medium")
 
     caption = (
-        "Replication 0, with the same products for each policy. A line is a product on show. The best are at the top, "
-        "and a clairvoyant would show the grey band."
+        "The first season, with the same products for each policy. A line is a product on show. The best are at the "
+        "top, and a clairvoyant would show the grey band."
     )
-    return chart("What was shown when", caption, draw, 3.3)
+    return chart("What was shown when", caption + view.left_out(MAX_PANELS), draw, 3.3)
 
 
 def _as_ranks(axis: Axis, label: str) -> None:
@@ -136,7 +139,7 @@ def _beliefs(view: CaseView, policy: str) -> Chart:
             shift = 0.2 * len(handles)
             axes.axhline(steps.truth.iloc[0], color=color, linestyle=":", linewidth=1)
             axes.vlines(steps.period + shift, steps.low, steps.high, color=color, linewidth=1.2)
-            label = f"{short(steps['product'].iloc[0], 10)} (no. {rank:,})"
+            label = f"{short(steps['product'].iloc[0], 10)} (rank {rank:,})"
             (handles[label],) = axes.plot(steps.period + shift, steps["mean"], marker, color=color, markersize=3.5)
         axes.set_ylim(bottom=0)
         label_axes(axes, "Period", "Sales per period (units)", whole="x")
@@ -153,7 +156,8 @@ def _products(view: CaseView, policy: str) -> list[Block]:
     rows = [
         [
             row.product,
-            *map(number, (row.margin, row.mean, row.deviation)),
+            money(row.margin, view.currency),
+            *map(number, (row.mean, row.deviation)),
             percent(row.opened, 0),
             percent(row.shown, 0),
         ]
@@ -161,7 +165,10 @@ def _products(view: CaseView, policy: str) -> list[Block]:
         if row.shown
     ]
     headings = ["Product", "Margin a unit", "Expected sales", "Give or take", "In the opening range", "Periods on show"]
-    note = "Sales are per period, by the prior. The last two columns are shares of the simulated seasons and periods."
+    note = (
+        "Expected sales are per period, as believed before the season. The last two columns are shares of the "
+        "simulated seasons and periods."
+    )
     return [Table(headings, rows, "lrrrrr"), Text(note, "note")]
 
 

@@ -31,6 +31,7 @@ def sections(view: CaseView) -> list[Section]:
 
 def _stock_paths(view: CaseView) -> Chart:
     names, paths, looks = view.drawn(MAX_PATHS), view.table("stock_path"), plotting.styles(view)
+    paths = paths[paths.policy.isin(names)]
 
     def draw(figure: Figure) -> None:
         panels = figure.subplots(len(names), sharex=True, sharey=True, squeeze=False)[:, 0]
@@ -49,11 +50,13 @@ def _stock_paths(view: CaseView) -> Chart:
             axes.set_title(short(name, 40), pad=2)
             label_axes(axes, "", "", whole="xy")
             axes.locator_params(axis="y", nbins=3)
-        panels[0].margins(y=0.1)
+        least, most = min(panels[0].get_ylim()[0], 0), panels[0].get_ylim()[1]
+        panels[0].set_ylim(least - 0.05 * (most - least), most + 0.05 * (most - least))
         panels[-1].set_xlabel("Time after the warm-up (days)")
         figure.supylabel("Stock (units)", fontsize="medium")
 
-    caption = "Replication 0, with the same customers for each policy. Crosses mark days with unmet demand."
+    caption = "The first run, with the same customers for each policy."
+    caption += " Crosses mark days with unmet demand." * bool((paths.demand > paths.sales).any())
     caption += " Circles mark waste." * bool("waste" in paths and paths.waste.any())
     backordered = (paths.closing_stock < 0).any()
     caption += " Stock below 0 is backorders." * bool(backordered) + view.left_out(MAX_PATHS)
@@ -90,8 +93,8 @@ def _orders(view: CaseView) -> Chart:
         legend(figure, handles)
 
     caption = (
-        "The mean order at each position (on hand + on order - backorders) that came up. A band shows the range, "
-        "where the order depends on more than that."
+        "The mean order at each position (stock on hand and on order, less backorders) that came up. A band shows "
+        "the range, where the order depends on more than that."
     )
     if len(view.table("stock_by_week")):
         caption += " All seasons are pooled, so high stock can go with large orders."
@@ -105,7 +108,7 @@ def _weekday_map(name: str, orders: pd.DataFrame) -> Chart:
         grid = orders.pivot_table("order", "weekday", "position").reindex(index=range(7), columns=edges[:-1])
         axes.grid(visible=False)
         mesh = axes.pcolormesh(edges - 0.5, np.arange(8) - 0.5, grid.to_numpy(), cmap=SHADES, vmin=0, rasterized=True)
-        figure.colorbar(mesh, label="Order (units)")
+        label_axes(figure.colorbar(mesh).ax, None, "Order (units)", whole="y")
         name_rows(axes, list(WEEKDAYS))
         label_axes(axes, "Position at 18:00 (units)", None, whole="x")
 
@@ -125,22 +128,17 @@ def _demand_fit(view: CaseView) -> Section:
         ]
         for candidate in candidates.head(MAX_CANDIDATES).itertuples()
     ]
+    note = (
+        f"Of {len(candidates)} fits, the lowest BIC wins. It rewards a close fit and charges for parameters, less for "
+        "weekdays."
+    )
+    if candidates.bic.iloc[0] > candidates.bic.min():
+        note += " Here the table comes first all the same: it better forecast the largest of the days it had not seen."
     blocks: list[Block] = [
         Text(f"{view.record['assumptions']['Demand']}. Fitted to {view.record['assumptions']['Fitted to']}."),
         Charts([_frequencies(view), _weekday_means(view), history(view)]),
         Table(["Family", "Demand is", "Parameters", "Log-likelihood", "BIC"], rows, "llrrr", marked=0),
-        Text(
-            (
-                f"Of {len(candidates)} fits, the lowest BIC wins. It rewards a close fit and charges for "
-                f"parameters, less for weekdays."
-            )
-            + (
-                " Here the table comes first all the same: it forecast the largest days better, on days that it "
-                "had not seen."
-            )
-            * bool(candidates.bic.iloc[0] > candidates.bic.min()),
-            "note",
-        ),
+        Text(note, "note"),
     ]
     return Section("The demand fit", blocks)
 
@@ -179,4 +177,5 @@ def history(view: CaseView) -> Chart:
         label_axes(axes, None, "Demand (units per day)", whole="y")
         legend(figure, {"Each day": days, "Four-week mean": recent})
 
-    return chart("The history", "The fit has no trend or season.", draw, 2.3)
+    caption = "All the products together. " * bool(view.record.get("products")) + "The fit has no trend or season."
+    return chart("The history", caption, draw, 2.3)

@@ -28,6 +28,8 @@ def forecast(fitted: SupplyProposal, most: int = MOST_DAYS_LISTED) -> Table:
         mean, low, high, total, least, most_in_all = (number(figure, places) for figure in figures)
         label = f"{when:%a %Y-%m-%d}" if isinstance(when, pd.Timestamp) else str(when)
         rows.append([label, mean, f"{low} to {high}", total, f"{least} to {most_in_all}"])
+    if len(table) > most:
+        rows.insert(-1, ["…", *[""] * 4])
     headings = [
         fitted.analysis.log.step.capitalize(),
         "Forecast",
@@ -48,9 +50,8 @@ def scores(fitted: SupplyProposal) -> list[Block]:
         rows.append([name, number(row.log_score, 3), bracketed(lead, low, high) * (name != HIDDEN), number(row.error)])
     headings = ["Forecast", "Log score", f"Hidden model's lead ({100 * CONFIDENCE:.0f}% interval)", "Typical error"]
     note = (
-        f"Each was fitted to the {found.log.step}s before {found.log.label(found.holdout.first)}, and forecast "
-        f"each later "
-        "one from those before it. A higher log score is better, and decides. The error is the root mean square."
+        f"Each was fitted to the {found.log.step}s before {found.log.label(found.holdout.first)}, and forecast each "
+        "later one from those before it. A higher log score is better, and decides. The error is the root mean square."
     )
     return [Table(headings, rows, "lrrr", int(fitted.scores.log_score.argmax())), Text(note, "note")]
 

@@ -33,9 +33,11 @@ def _table(view: CaseView) -> Table:
     for row in view.table("training").itertuples():
         origin = view.policies[row.policy]["origin"]
         outcome = ("converged" if row.converged else "did not converge") if origin == "trained" else ""
-        days = f"{number(row.simulated_days / 1e6)} million" if row.simulated_days else ""
+        days = f"{number(row.simulated_days / 1e6)} million" if row.simulated_days >= 1e6 else ""
+        days = days or number(row.simulated_days, 0) * bool(row.simulated_days)
+        seconds = "under 0.01" if row.seconds < 0.01 else number(row.seconds, 2)
         gap = [gap_text(view, row.policy)] if view.gaps else []
-        rows.append([row.policy, METHODS[origin], number(row.seconds, 2), days, *gap, outcome])
+        rows.append([row.policy, METHODS[origin], seconds, days, *gap, outcome])
     headings = ["Policy", "Method", "Time (s)", "Days simulated", *["Above optimum"] * bool(view.gaps), "Training"]
     sides = "ll" + "r" * (len(headings) - 3) + "l"
     return Table(headings, rows, sides).without_empty_columns()
@@ -46,10 +48,11 @@ def _learning_curve(view: CaseView, name: str) -> Chart:
         axes, curve, look = figure.subplots(), view.of_policy("learning_curves", name), plotting.styles(view)[name]
         axes.plot(curve.simulated_days, curve.cost, color=look["color"], marker=look["marker"], markersize=4)
         _keep_in_proportion(axes, curve.cost.min())
-        axes.set_xlim(left=0 - 0.03 * curve.simulated_days.max())
+        axes.set_xlim(left=-0.03 * curve.simulated_days.max())
         label_axes(axes, "Days simulated in training", view.per_day("Cost"))
 
     caption = "The cost after each round, in the model that it was told of. Small rises are chance."
+    caption += " This is the cost of one stage, trained alone." * ("chain" in view.record["stages"])
     caption += " It did not converge." * (not view.policies[name]["converged"])
     return chart(f'How "{name}" learned', caption, draw, 2.2)
 

@@ -28,7 +28,7 @@ ROBOTS_NOTE = (
     "with no other robot in the way or at the station, so no traffic system can beat it."
 )
 ORDER_FIGURES = {
-    "throughput_per_day": "Finished per day",
+    "throughput_per_day": "Orders done per day",
     "mean_order_minutes": "Mean order time",
     "mean_wait_minutes": "Of which waiting for a robot",
     "p95_order_minutes": "95th percentile",
@@ -42,10 +42,10 @@ def sections(view: CaseView) -> list[Section]:
     scale = " The floor has no positions, so this is a sketch from its links." * (not watched.to_scale)
     pictures = []
     for name in names:
-        pictures.append(heat_map(view, name, f"Day {watched.day} of replication 0. Darker lanes are busier.{scale}"))
+        pictures.append(heat_map(view, name, f"Day {watched.day} of the first run. Darker lanes are busier.{scale}"))
         if len(view.of_policy("sample_trip", name)):
             pictures.append(
-                sample_trip(view, name, "Stops are numbered in turn. Every policy's trip has the same sample order.")
+                sample_trip(view, name, "Stops are numbered in turn. All the trips have one order in common.")
             )
     floor: list[Block] = [
         Charts(pictures),
@@ -68,7 +68,7 @@ def _orders(view: CaseView) -> Table:
         [policy, *(measure(view.metrics[name], view.mean(policy, name)) for name in ORDER_FIGURES)]
         for policy in view.policies
     ]
-    return Table(["Orders under", *ORDER_FIGURES.values()], rows, "l" + "r" * len(ORDER_FIGURES))
+    return Table(["Policy", *ORDER_FIGURES.values()], rows, "l" + "r" * len(ORDER_FIGURES))
 
 
 def _robots(view: CaseView) -> Table:
@@ -86,8 +86,8 @@ def _robots(view: CaseView) -> Table:
             ]
         )
     headings = [
-        "Robots under",
-        "Utilisation",
+        "Policy",
+        "Robot utilisation",
         "Trips per day",
         "Km per day",
         "Mean trip",
@@ -114,7 +114,7 @@ def _timeline(view: CaseView, policy: str, watched: Any) -> Chart:
         handles = {label: Patch(color=colour) for kind, (label, colour) in ACTIVITIES.items() if kind in seen}
         legend(figure, handles | {"Idle": Patch(facecolor="white", edgecolor="#888888")})
 
-    caption = f"From the hour with the most orders on day {watched.day} of replication 0."
+    caption = f"From the hour with the most orders on day {watched.day} of the first run."
     caption += f" The first {robots} of {watched.robots:,} robots." * (robots < watched.robots)
     return chart(f'Robots under "{policy}"', caption, draw, 1.2 + 0.14 * robots)
 

@@ -107,3 +107,20 @@ def test_a_real_shop_shows_its_terms_its_year_and_a_lower_bound(tmp_path):
     assert "The optimum is not known, but it costs at least" in pages[0]
     for phrase in ("Through the year", "Circles mark waste", "Whole packs of 6", "Mon, Wed and Sat", "Waste per day"):
         assert phrase in " ".join(pages[1:])
+
+
+def test_a_share_of_the_cost_stands_beside_the_cost_and_a_working_year_is_named(tmp_path):
+    shop = scenario({"a": min_max(1, 4), "b": "dp"}, run={"days_per_year": 250})
+    _, pages = rendered(policysim.run(shop), tmp_path)
+    assert "Cost per day Against baseline Above optimum Fill rate" in pages[0]
+    assert "Saving per year of 250 days" in pages[0]
+
+
+def test_captions_speak_only_of_what_is_drawn(tmp_path):
+    def page_for(policy):
+        return rendered(policysim.run(scenario({"only": policy}, demand=exactly(2))), tmp_path)[0]
+
+    ample = page_for(min_max(20, 30))
+    assert "Crosses mark" not in ample
+    assert "Cost distribution" not in ample, "every run costs the same"
+    assert "Crosses mark" in page_for(min_max(0, 1))
