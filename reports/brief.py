@@ -1,5 +1,7 @@
 """Page one without its charts, for the terminal and for a notebook. Neither waits for Matplotlib."""
 
+from collections.abc import Sequence
+
 from policysim.reports.document import Block, Document, Facts, Section
 from policysim.reports.sections import backtest, by_product, decision, robustness, sweep
 from policysim.reports.view import CaseView, Views
@@ -16,9 +18,9 @@ def in_brief(findings: Findings) -> Document:
     return Document(name, decision.subtitle(views.cases[0]), [Section("", page_one(views.cases[0]))])
 
 
-def page_one(view: CaseView) -> list[Block]:
+def page_one(view: CaseView, remarks: Sequence[str] = ()) -> list[Block]:
     return [
-        decision.verdict(view),
+        decision.verdict(view, remarks),
         decision.tiles(view),
         decision.scoreboard(view),
         decision.small_print(view),

@@ -1,10 +1,11 @@
 """Put the sections together into the document."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 
 from policysim.reports.brief import page_one
-from policysim.reports.document import Document, Facts, Section, Text
+from policysim.reports.document import Block, Document, Facts, Section, Text
 from policysim.reports.sections import (
     backtest,
     costs,
@@ -25,33 +26,35 @@ MAX_BESIDE_CHARTS = 5  # policies; any more fill page one by themselves
 
 def compose(findings: Findings) -> Document:
     views = Views(findings)
-    first = views.cases[0]
-    if not findings.is_sweep:
-        subtitle, sections = decision.subtitle(first), _in_full(first, "")
+    if findings.is_sweep:
+        subtitle, sections = sweep.subtitle(views), _of_a_sweep(views)
     else:
-        subtitle, sections = sweep.subtitle(views), [Section("", sweep.page_one(views, with_charts=True))]
-        sections += [*robustness_charts.sections(views), Section("Case by case", sweep.cases(views))]
-        briefly = []
-        for place, view in enumerate(views.cases):
-            title = f"Case {view.record['number']}: {view.label}"
-            if len(view.table("cost_distribution")):
-                sections += _in_full(view, title)
-            elif place < MAX_CASE_TABLES:
-                briefly.append(_in_brief(view, title))
-        sections += briefly
+        subtitle, sections = decision.subtitle(views.cases[0]), _in_full(views.cases[0])
     return Document(findings.record["name"], subtitle, [*sections, method.reproduction(views)])
 
 
-def _in_full(view: CaseView, title: str) -> list[Section]:
-    first_page = page_one(view)
+def _of_a_sweep(views: Views) -> list[Section]:
+    sections = [Section("", sweep.page_one(views, with_charts=True)), *robustness_charts.sections(views)]
+    sections.append(Section("Case by case", sweep.cases(views)))
+    briefly, described = [], sweep.shared_descriptions(views)
+    for place, view in enumerate(views.cases):
+        if len(view.table("cost_distribution")):
+            sections += _in_full(view, sweep.title(views, view), sweep.remarks_on(views, view))
+        elif place < MAX_CASE_TABLES:
+            briefly.append(Section(sweep.title(views, view), _in_brief(view, sweep.remarks_on(views, view), described)))
+    return sections + briefly
+
+
+def _in_full(view: CaseView, title: str = "", remarks: Sequence[str] = ()) -> list[Section]:
+    first_page = page_one(view, remarks)
     details = [measures.differences(view)] if view.differences else []
     details += [measures.requirements(view)] if len(view.table("requirements")) else []
     details.append(costs.breakdown(view))
     names = ["catalogue"] if view.record.get("products") else view.record["stages"]
     stages = [import_module(f"policysim.reports.sections.{stage}") for stage in names]
     foremost = [stage.foremost_chart(view) for stage in stages if hasattr(stage, "foremost_chart")]
-    remarks = len(view.record["caveats"]) + len(view.record["data_notes"])
-    has_room = len(view.policies) + (1 + remarks) * bool(view.record.get("backtest")) <= MAX_BESIDE_CHARTS
+    cautions = len(view.record["caveats"]) + len(view.record["data_notes"])
+    has_room = len(view.policies) + (1 + cautions) * bool(view.record.get("backtest")) <= MAX_BESIDE_CHARTS
     beside = first_page if has_room else details[0].blocks
     beside.append(overview_charts.charts(view, foremost))
     details += [section for stage in stages for section in stage.sections(view)]
@@ -60,16 +63,14 @@ def _in_full(view: CaseView, title: str) -> list[Section]:
     return [Section(title, first_page, new_page=bool(title)), replace(details[0], new_page=True), *details[1:]]
 
 
-def _in_brief(view: CaseView, title: str) -> Section:
-    sentences = " ".join([view.recommendation["sentence"], *view.recommendation["remarks"]])
-    return Section(
-        title,
-        [
-            Text(sentences),
-            decision.scoreboard(view),
-            *backtest.blocks(view),
-            *decision.contrasts(view),
-            Facts(decision.descriptions(view)),
-            *training.in_brief(view),
-        ],
-    )
+def _in_brief(view: CaseView, remarks: Sequence[str], described: list[tuple[str, str]]) -> list[Block]:
+    verdict = decision.verdict(view, remarks)
+    own = [pair for pair in decision.descriptions(view) if pair not in described]
+    return [
+        Text(" ".join([verdict.sentence, *verdict.remarks])),
+        decision.scoreboard(view),
+        *[Facts(own)] * bool(own),
+        *backtest.blocks(view),
+        *decision.contrasts(view),
+        *training.in_brief(view),
+    ]

@@ -2,10 +2,16 @@
 
 from pathlib import Path
 
-from policysim.reports.document import Block, Document, Facts, Points, Section, Table, Verdict
+from policysim.reports.document import Block, Document, Facts, Points, Section, Table, Text, Verdict
 from policysim.scenarios.study.batch import Entry
 from policysim.scenarios.study.folder import REPORTS
 from policysim.scenarios.study.wording import counted, money_with_range
+
+SWEEPS = (
+    "For a sweep, the choice is the commonest, and each case has its own saving. The policy of least regret is the "
+    "safest one for all its cases."
+)
+DEARER = "A saving below 0 is the price of meeting the requirements."
 
 
 def document(entries: list[Entry], folder: Path | None) -> Document:
@@ -42,13 +48,20 @@ def blocks(entries: list[Entry], links: list[str] | None = None) -> list[Block]:
     headings = ["Scenario", "Cases", "Choose", "Saving per day (interval)", "Least regret", "Cases with caveats"]
     table = Table(headings, rows, "lrlrlr", links=links).without_empty_columns()
     errors = [f"{entry.scenario}: {entry.error}" for entry in entries if entry.error]
-    return [Verdict(sentence, [], "none" if failed else "keep"), table, *[Points("What failed", errors)] * bool(errors)]
+    notes = [SWEEPS] * any(entry.cases > 1 for entry in entries)
+    notes += [DEARER] * any((entry.saving_per_day or 0) < 0 for entry in entries)
+    return [
+        Verdict(sentence, [], "none" if failed else "keep"),
+        table,
+        *[Text(" ".join(notes), "note")] * bool(notes),
+        *[Points("What failed", errors)] * bool(errors),
+    ]
 
 
 def _choice(entry: Entry) -> str:
     if entry.failed == entry.cases:
         return "failed"
-    return (entry.choice or "none") + f" (in {entry.chosen_in:,})" * (entry.chosen_in < entry.cases)
+    return (entry.choice or "none") + f" ({entry.chosen_in:,} of {entry.cases:,})" * (entry.chosen_in < entry.cases)
 
 
 def _saving(entry: Entry) -> str:

@@ -1,6 +1,7 @@
 """Page one: what the person who signs off needs. The terminal shows the same."""
 
 import math
+from collections.abc import Sequence
 
 from policysim.reports.document import Block, Points, Table, Text, Tile, Tiles, Verdict
 from policysim.reports.view import CaseView
@@ -35,9 +36,9 @@ def subtitle(view: CaseView) -> str:
     return runs + (", with every policy facing the same draws" if len(view.policies) > 1 else "")
 
 
-def verdict(view: CaseView) -> Verdict:
+def verdict(view: CaseView, further: Sequence[str]) -> Verdict:
     found = view.recommendation
-    return Verdict(found["sentence"], found["remarks"], found["action"])
+    return Verdict(found["sentence"], [*found["remarks"], *further], found["action"])
 
 
 def tiles(view: CaseView) -> Tiles:

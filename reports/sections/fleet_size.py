@@ -3,12 +3,13 @@
 from typing import Any
 
 from policysim.reports.document import Block, Table, Text, Verdict
-from policysim.reports.view import Views
+from policysim.reports.view import CaseView, Views
 from policysim.scenarios.study.wording import measure
 from policysim.sim.metrics import COST
 
 MAX_ROWS = 60
 SAME_FLEET = "The savings of single cases are against the baseline with the same robots, even where those are too few."
+TOO_FEW = "This is against the baseline with too few robots. Page one compares fleets that are large enough."
 
 
 def overview(views: Views, conclusion: dict[str, Any]) -> list[Block]:
@@ -28,6 +29,10 @@ def overview(views: Views, conclusion: dict[str, Any]) -> list[Block]:
     table = Table(headings, rows, "l" * (1 + has_others) + "r" * (len(metrics) + 1), marked)
     verdict = Verdict(conclusion["sentence"], conclusion["remarks"], conclusion["action"])
     return [verdict, table, Text(SAME_FLEET, "note")] if conclusion["policy"] else [verdict]
+
+
+def remarks_on(view: CaseView) -> list[str]:
+    return [TOO_FEW] * bool(view.chosen and view.baseline in view.failing)
 
 
 def charts(views: Views, conclusion: dict[str, Any]) -> list[Block]:

@@ -42,12 +42,12 @@ def remarks(views: Views) -> list[str]:
     flips = list(views.whole("break_even").itertuples())
     found = [_of_regret(views), *(_of_a_flip(flip, names(views)[flip.factor]) for flip in flips[:MOST_TOLD])]
     if flips and views.whole("sensitivity").factor.nunique() > 1:
-        found.append(f"Each factor moves alone from: {centre(views)}.")
-    return found
+        found.append(f"The other factors stay at the centre: {centre(views)}.")
+    return list(filter(None, found))
 
 
 def tables(views: Views) -> list[Block]:
-    ranked, currency = views.record["robustness"], views.cases[0].currency
+    ranked = views.record["robustness"]
     if len(ranked) < 2:
         return []
     has_misses = any(row["misses"] for row in ranked)
@@ -56,25 +56,29 @@ def tables(views: Views) -> list[Block]:
             row["policy"],
             f"{row['chosen']:,}",
             *[f"{row['misses']:,}"] * has_misses,
-            _regret(row, currency) if row["mean_regret"] is not None else "",
-            str(views.record["cases"][row["worst_case"]]["number"]) if row["worst_regret"] else "",
-            money(math.nan if row["mean_regret"] is None else row["mean_regret"], currency),
+            *_regrets(views, row),
         ]
         for row in ranked
     ]
     headings = ["Policy", "Cases chosen", *["Cases missing a requirement"] * has_misses]
     headings += ["Worst regret per day (interval)", "In case", "Mean regret"]
     note = "Regret is a policy's cost above that of the cheapest one" + " that meets the requirements" * has_misses
-    note += f" in the same case. {_preparation(views)}"
+    note += " in the same case." + " A case in which it misses them adds nothing to its regret." * has_misses
+    note += f" {_preparation(views)}"
     blocks: list[Block] = [Table(headings, rows, "l" + "r" * (len(headings) - 1), 0), Text(note.strip(), "note")]
     flips = list(views.whole("break_even").itertuples())
     return blocks + [Text(_of_a_flip(flip, names(views)[flip.factor])) for flip in flips[MOST_TOLD:]]
 
 
+def value_of(move: Any) -> str:
+    """A row of the sensitivity table."""
+    return str(move.value) if math.isnan(move.number) else stated(move.number)
+
+
 def centre(views: Views) -> str:
     """For a caption, or a sentence."""
     middle = views.whole("sensitivity").query("is_centre")
-    return joined([f"{names(views)[row.factor]} {row.value}" for row in middle.itertuples()])
+    return joined([f"{names(views)[row.factor]} {value_of(row)}" for row in middle.itertuples()])
 
 
 def _preparation(views: Views) -> str:
@@ -85,19 +89,33 @@ def _preparation(views: Views) -> str:
     return RETUNED * any(map(BELIEFS.fullmatch, views.record["factors"]))
 
 
-def _regret(row: dict[str, Any], currency: str) -> str:
-    return money_with_range(row["worst_regret"], row["low"], row["high"], currency)
+def _regrets(views: Views, row: dict[str, Any]) -> list[str]:
+    """The worst, its case, and the mean. A policy that never meets the requirements has none."""
+    if row["mean_regret"] is None:
+        return [""] * 3
+    currency = views.cases[0].currency
+    return [
+        money_with_range(row["worst_regret"], row["low"], row["high"], currency),
+        str(views.record["cases"][row["worst_case"]]["number"]) if row["worst_regret"] else "",
+        money(row["mean_regret"], currency),
+    ]
 
 
 def _of_regret(views: Views) -> str:
     best, second = views.record["robustness"][:2]
     name, worst = f'"{best["policy"]}"', money(best["worst_regret"], views.cases[0].currency)
     if best["misses"]:
+        if best["misses"] == len(views.cases):
+            return ""
+        if best["misses"] == sum(view.chosen is None for view in views.cases):
+            return f"{name} meets the requirements wherever any policy does."
         missed = counted(best["misses"], "case")
-        return f"No policy meets the requirements in every case. {name} comes nearest, and misses them in {missed}."
+        return f"No one policy meets the requirements in all cases. {name} comes nearest, and misses them in {missed}."
     text = f"{name} has the least worst-case regret: "
     if not best["worst_regret"]:
         text += f"it is the cheapest{' that meets the requirements' * bool(second['misses'])} in every case."
+        if any(view.chosen == view.baseline != best["policy"] for view in views.cases):
+            text += " Where the baseline is kept, the gain is too small or too uncertain to switch for."
     else:
         text += f"in no case does it cost over {worst} a day more than the best choice there."
     is_close = not second["misses"] and (second["low"] or 0) <= (best["high"] or 0)
@@ -105,10 +123,8 @@ def _of_regret(views: Views) -> str:
 
 
 def _of_a_flip(flip: Any, factor: str) -> str:
-    below, above = (f'"{name}"' if name else "none" for name in (flip.below, flip.above))
-    text = (
-        f"As {factor} rises from {stated(flip.start)} to {stated(flip.end)}, the choice moves from {below} to {above}"
-    )
+    below, above = (f'"{name}"' if name else "no policy" for name in (flip.below, flip.above))
+    text = f"Raising {factor} from {stated(flip.start)} to {stated(flip.end)} moves the choice from {below} to {above}"
     if math.isnan(flip.low):
         return f"{text}, although their costs do not cross in the range tried."
     what = f'"{flip.policy}" reaches a requirement\'s limit' if flip.cause == "requirement" else "they break even"

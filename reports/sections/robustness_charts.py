@@ -25,7 +25,7 @@ def sections(views: Views) -> list[Section]:
     factors = [key for key in views.record["factors"] if cases[key].nunique() > 1]
     charts = [_map(views, cases, *factors)] if len(factors) == 2 and cases[factors].notna().all(axis=None) else []
     if len(factors) == 1 and cases[factors[0]].notna().all():
-        charts.append(_lines(views, cases, factors[0]))
+        charts += [_lines(views, cases, factors[0])] if any(view.chosen for view in views.cases) else []
     elif len(moves):
         charts.append(_tornado(views, moves))
     return [Section("Does the verdict hold?", [*[Charts(charts)] * bool(charts), *tables])]
@@ -84,39 +84,45 @@ def _map(views: Views, cases: pd.DataFrame, across: str, up: str) -> Chart:
 
 
 def _lines(views: Views, cases: pd.DataFrame, factor: str) -> Chart:
+    regrets, flips = views.whole("regrets"), views.whole("break_even").get("value", pd.Series()).dropna()
+
     def draw(figure: Figure) -> None:
-        axes, handles, regrets = figure.subplots(), dict[str, Artist](), views.whole("regrets")
+        axes, handles = figure.subplots(), dict[str, Artist]()
         is_numeric = pd.api.types.is_numeric_dtype(cases[factor])
         places = cases[factor] if is_numeric else _places(cases[factor], axes.xaxis)[0]
-        regrets = regrets.assign(x=regrets.case.map(dict(zip(cases.case, places, strict=True)))).sort_values("x")
+        x = regrets.case.map(dict(zip(cases.case, places, strict=True)))
+        points = regrets.assign(x=x, regret=regrets.regret.where(regrets.acceptable)).sort_values("x")
         for name, look in _looks(views).items():
-            own = regrets[regrets.policy == name]
+            own = points[points.policy == name]
             style: Any = look | ({} if is_numeric else {"ls": ""}) | ({"marker": ""} if len(cases) > 30 else {})
-            (handles[name],) = axes.plot(own.x, own.regret.where(own.acceptable), ms=5, mfc="none", **style)
-        for value in views.whole("break_even").get("value", pd.Series()).dropna():
+            (handles[name],) = axes.plot(own.x, own.regret, ms=5, mfc="none", **style)
+        for value in flips:
             axes.axvline(value, color="black", linestyle=":", linewidth=1)
         label_axes(axes, None, views.cases[0].per_day("Regret"))
         _label(axes, "x", short(robustness.names(views)[factor].capitalize(), 45), is_numeric)
+        if pd.api.types.is_integer_dtype(cases[factor]):
+            axes.locator_params(axis="x", integer=True)
         legend(figure, handles)
 
-    caption = "A policy at 0 is the cheapest there. Any dotted line is a break-even value."
-    caption += " A policy is left out where it misses a requirement." * (not views.whole("regrets").acceptable.all())
+    caption = "A policy at 0 is the cheapest there." + " A dotted line is a break-even value." * bool(len(flips))
+    caption += " A policy is left out where it misses a requirement." * (not regrets.acceptable.all())
     return chart("What each choice would lose", caption, draw, 2.7)
 
 
 def _tornado(views: Views, moves: pd.DataFrame) -> Chart:
     swings = moves.groupby("factor", sort=False).saving.agg(np.ptp).sort_values(ascending=False, kind="stable")
-    middle, factors = (
-        moves[moves.is_centre].iloc[0] if moves.is_centre.any() else moves.iloc[0],
-        swings.index[:MOST_BARS],
-    )
+    middle = moves[moves.is_centre].iloc[0] if moves.is_centre.any() else moves.iloc[0]
+    factors = swings.index[:MOST_BARS]
+    ends = {
+        factor: own.loc[[own.saving.idxmin(), own.saving.idxmax()]]
+        for factor, own in moves.groupby("factor")
+        if factor in factors
+    }
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
         for row, factor in enumerate(factors):
-            own = moves[moves.factor == factor]
-            ends = own.loc[[own.saving.idxmin(), own.saving.idxmax()]]
-            for side, end in enumerate(ends.itertuples()):
+            for side, end in enumerate(ends[factor].itertuples()):
                 look: Any = (
                     {"color": plotting.SKY} if end.choice == middle.choice else {"color": plotting.RED, "hatch": "////"}
                 )
@@ -124,13 +130,14 @@ def _tornado(views: Views, moves: pd.DataFrame) -> Chart:
                 offset = (3 if side else -3, 0)
                 if swings[factor] and not end.is_centre:
                     axes.annotate(
-                        short(end.value, 10),
+                        short(robustness.value_of(end), 10),
                         (end.saving, row),
                         offset,
                         textcoords="offset points",
                         ha=("right", "left")[side],
                         va="center",
                         size=7.5,
+                        bbox={"facecolor": "white", "linewidth": 0, "pad": 0.5},
                     )
         axes.axvline(middle.saving, color=plotting.GREY, linewidth=1)
         axes.axvline(0, color="black", linestyle=":", linewidth=1)
@@ -140,9 +147,11 @@ def _tornado(views: Views, moves: pd.DataFrame) -> Chart:
         label_axes(axes, views.cases[0].per_day("Saving"), None)
 
     caption = (
-        f'What "{middle.policy}" saves against "{middle.rival}", as each factor moves alone to the values shown. A '
-        "hatched bar ends where another policy is the choice. The solid line is the centre"
+        f'What "{middle.policy}" saves against "{middle.rival}", as each factor moves alone to the values shown. The '
+        "dotted line is no saving, and the solid one is the centre"
     )
     caption += f": {robustness.centre(views)}." if len(swings) <= 6 else "."
+    if any((own.choice != middle.choice).any() for own in ends.values()):
+        caption += " A hatched bar ends where another policy is the choice."
     caption += f" Only the {MOST_BARS} largest effects are drawn." * (len(swings) > MOST_BARS)
     return chart("What the saving depends on", caption, draw, max(2.9, 0.8 + 0.24 * len(factors)))

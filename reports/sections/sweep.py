@@ -4,16 +4,19 @@ import math
 import re
 from collections import Counter, defaultdict
 from importlib import import_module
+from types import ModuleType
+from typing import Any
 
-from policysim.reports.document import Block, Points, Table, Text, Verdict
+from policysim.reports.document import Block, Facts, Points, Table, Text, Verdict
 from policysim.reports.figures import NO_BREAK
 from policysim.reports.sections import robustness
-from policysim.reports.sections.decision import CAUTIONS, cautions_of, gap_text
+from policysim.reports.sections.decision import CAUTIONS, cautions_of, descriptions, gap_text
 from policysim.reports.view import CaseView, Views
-from policysim.scenarios.study.wording import counted, joined, listed, measure, money, money_range
+from policysim.scenarios.study.wording import counted, listed, measure, money, money_range
 from policysim.scenarios.sweeps.keys import label_of, shown
 
 MAX_ROWS, MOST_REMARKS = 200, 8
+MOST_SPELLED_OUT = 2  # factors, after a remark on one case
 MOST_FACTORS, MOST_COLUMNS = 5, 5  # of the table of cases, beside the case and the choice
 
 
@@ -25,15 +28,44 @@ def page_one(views: Views, with_charts: bool = False) -> list[Block]:
     """Any conclusion about the sweep as a whole comes before its cases."""
     blocks: list[Block] = []
     for conclusion in views.record["conclusions"]:
-        section = import_module(f"policysim.reports.sections.{conclusion['kind']}")
+        section = _section(conclusion)
         blocks += section.overview(views, conclusion) + (section.charts(views, conclusion) if with_charts else [])
     found = verdict(views)
-    blocks.append(Text(" ".join(["Case by case.", found.sentence, *found.remarks])) if blocks else found)
+    blocks.append(Text(" ".join([found.sentence, *found.remarks])) if blocks else found)
     failures = [f"Case {each['number']} ({label}): {each['error']}" for label, each in views.record["failures"].items()]
     failures[MOST_REMARKS:] = [f"{len(failures) - MOST_REMARKS:,} more are in cases.csv."] * (
         len(failures) > MOST_REMARKS
     )
+    shared = shared_descriptions(views)
+    blocks += [Facts(shared)] * bool(shared)
     return blocks + [Points("These cases failed, and are left out", failures)] * bool(failures) + _cautions(views)
+
+
+def shared_descriptions(views: Views) -> list[tuple[str, str]]:
+    """Of the policies that are the same in every case."""
+    everywhere = set.intersection(*(set(descriptions(view)) for view in views.cases))
+    return [pair for pair in descriptions(views.cases[0]) if pair in everywhere]
+
+
+def title(views: Views, view: CaseView) -> str:
+    return f"Case {view.record['number']}: {_in_words(views, view)}"
+
+
+def _in_words(views: Views, view: CaseView) -> str:
+    """A case that the user named keeps its name."""
+    values, names = view.record["values"], robustness.names(views)
+    if view.label != label_of(values):
+        return view.label
+    return ", ".join(f"{names[key]} = {shown(value)}" for key, value in values.items()) or view.label
+
+
+def remarks_on(views: Views, view: CaseView) -> list[str]:
+    """What the sweep's conclusions add to the verdict of one case."""
+    return [remark for each in views.record["conclusions"] for remark in _section(each).remarks_on(view)]
+
+
+def _section(conclusion: dict[str, Any]) -> ModuleType:
+    return import_module(f"policysim.reports.sections.{conclusion['kind']}")
 
 
 def cases(views: Views, most: int = MAX_ROWS) -> list[Block]:
@@ -55,7 +87,9 @@ def cases(views: Views, most: int = MAX_ROWS) -> list[Block]:
         for view in shown_cases
     ]
     headings = ["Case", *(robustness.names(views)[key].capitalize() for key in keys), "Choose", *figures]
-    note = "Figures are for the chosen policy. Each case's intervals stand alone: they do not hold jointly."
+    note = "Figures are for the chosen policy"
+    note += ", and arrows lead from the baseline's" * any("→" in cell for row in rows for cell in row[-len(figures) :])
+    note += ". Each case's intervals stand alone: they do not hold jointly."
     if len(views.cases) > most or len(keys) < len(views.record["factors"]):
         note += (
             f" These are the first {most} cases." * (len(views.cases) > most) + " cases.csv has every case's values."
@@ -73,10 +107,13 @@ def _commonest(views: Views, key: str) -> list[str]:
     for view in views.cases:
         for item in view.record[key]:
             alike[re.sub(r'("[^"]*")|\d[\d.,]*', r"\1", item)].setdefault(view.record["number"], item)
+    by_number = {view.record["number"]: view for view in views.cases}
     for texts in sorted(alike.values(), key=len, reverse=True)[:MOST_REMARKS]:
         (first, text), (_, *others) = next(iter(texts.items())), texts
         if len(set(texts.values())) > 1:
             items.append(f"{text} (In case {first}; likewise in {listed('case', others)}.)")
+        elif not others and len(views.cases) > 1 and len(views.record["factors"]) <= MOST_SPELLED_OUT:
+            items.append(f"{text} (In case {first}: {_in_words(views, by_number[first])}.)")
         else:
             items.append(text + f" (In {listed('case', list(texts))}.)" * (len(texts) < len(views.cases)))
     return items
@@ -95,7 +132,7 @@ def sentence(views: Views) -> str:
         + " that finished" * bool(count == len(cases) and views.record["failures"])
         for (action, policy), count in counts.most_common()
     ]
-    text = joined(parts) + "."
+    text = "; ".join(parts) + "."
     return text[0].upper() + text[1:] if len(parts) == 1 else f"It depends on the case: {text}"
 
 

@@ -124,3 +124,21 @@ def test_captions_speak_only_of_what_is_drawn(tmp_path):
     assert "Crosses mark" not in ample
     assert "Cost distribution" not in ample, "every run costs the same"
     assert "Crosses mark" in page_for(min_max(0, 1))
+
+
+def test_a_case_that_no_policy_can_serve_is_not_held_against_the_best():
+    policies = {"lean": min_max(1, 4), "ample": min_max(20, 30)}
+    settings = {"require": {"fill_rate": {"min": 0.95}}, "sweep": {"shop.demand.mean": [2, 3, 60]}}
+    text = printed(policysim.run(scenario(policies, demand=poisson(2), **settings)))
+    assert '"ample" meets the requirements wherever any policy does.' in text
+    assert re.search(r"^ample +2 +1 ", text, re.MULTILINE)
+    assert re.search(r"^lean +0 +3 *$", text, re.MULTILINE), "it has no regret, and so no worst case"
+
+
+def test_a_sweep_names_its_cases_in_words_and_describes_a_fixed_rule_once(tmp_path):
+    shop = scenario({"rule": min_max(1, 4), "tuned": "base_stock"}, sweep={"shop.shortage_cost": [1, 3, 9, 30, 90]})
+    page, pages = rendered(policysim.run(shop), tmp_path)
+    assert "<h2>Case 5: shortage cost = 90</h2>" in page
+    assert "At 1 or below, order up to 4." in pages[0]
+    assert page.count("<dt>tuned</dt>") == 5
+    assert page.count("<dt>rule</dt>") == 1 + page.count("<h2>All measures")
