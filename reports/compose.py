@@ -1,7 +1,6 @@
 """Put the sections together into the document."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib import import_module
 
 from policysim.reports.brief import page_one
@@ -21,7 +20,6 @@ from policysim.reports.view import CaseView, Views
 from policysim.scenarios.study.findings import Findings
 
 MAX_CASE_TABLES = 50
-MAX_BESIDE_CHARTS = 5  # policies; any more fill page one by themselves
 
 
 def compose(findings: Findings) -> Document:
@@ -46,21 +44,20 @@ def _of_a_sweep(views: Views) -> list[Section]:
 
 
 def _in_full(view: CaseView, title: str = "", remarks: Sequence[str] = ()) -> list[Section]:
-    first_page = page_one(view, remarks)
-    details = [measures.differences(view)] if view.differences else []
-    details += [measures.requirements(view)] if len(view.table("requirements")) else []
-    details.append(costs.breakdown(view))
     names = ["catalogue"] if view.record.get("products") else view.record["stages"]
     stages = [import_module(f"policysim.reports.sections.{stage}") for stage in names]
     foremost = [stage.foremost_chart(view) for stage in stages if hasattr(stage, "foremost_chart")]
-    cautions = len(view.record["caveats"]) + len(view.record["data_notes"])
-    has_room = len(view.policies) + (1 + cautions) * bool(view.record.get("backtest")) <= MAX_BESIDE_CHARTS
-    beside = first_page if has_room else details[0].blocks
-    beside.append(overview_charts.charts(view, foremost))
-    details += [section for stage in stages for section in stage.sections(view)]
-    details += training.sections(view)
-    details += [measures.all_metrics(view), method.assumptions(view)]
-    return [Section(title, first_page, new_page=bool(title)), replace(details[0], new_page=True), *details[1:]]
+    first_page = [*page_one(view, remarks), overview_charts.charts(view, foremost)]
+    return [
+        Section(title, first_page, new_page=bool(title), own_page=True),
+        *([measures.differences(view)] if view.differences else []),
+        *([measures.requirements(view)] if len(view.table("requirements")) else []),
+        costs.breakdown(view),
+        *(section for stage in stages for section in stage.sections(view)),
+        *training.sections(view),
+        measures.all_metrics(view),
+        method.assumptions(view),
+    ]
 
 
 def _in_brief(view: CaseView, remarks: Sequence[str], described: list[tuple[str, str]]) -> list[Block]:

@@ -92,6 +92,7 @@ class Section:
     title: str
     blocks: list[Block]
     new_page: bool = False
+    own_page: bool = False  # what follows starts a page, unless this has already run over onto one
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ from policysim.sim.metrics import Metric
 Fill = tuple[str, str]  # a colour and a hatching
 
 WIDTH = 3.9  # inches
-LEGEND_LETTERS, MARK_LETTERS = 56, 6  # the width of a chart, and of a legend's mark
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, PINK, SKY, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555"
 COLORS = (GREY, BLUE, ORANGE, GREEN, PINK, SKY)
@@ -124,20 +123,22 @@ def stack_rows(figure: Figure, names: list[str], parts: dict[str, tuple[list[flo
 
 def date_axis(axes: Axes) -> None:
     locator = AutoDateLocator(minticks=3, maxticks=6)
-    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    formatter = ConciseDateFormatter(locator)
+    # At the level of days, a bare "15" between two months reads as a year or a count.
+    formatter.formats[2], formatter.zero_formats[2], formatter.offset_formats[2] = "%d %b", "%d %b", "%Y"
+    axes.xaxis.set(major_locator=locator, major_formatter=formatter)
 
 
 def legend(figure: Figure, handles: dict[str, Any], **options: Any) -> None:
     """In as few rows as fit, to be read across. Matplotlib would fill it downwards."""
     labels, marks = list(map(short, handles)), list(handles.values())
-    for rows in range(1, len(labels) + 1):
-        columns = math.ceil(len(labels) / rows)
-        if sum(max(map(len, labels[at::columns])) + MARK_LETTERS for at in range(columns)) <= LEGEND_LETTERS:
-            break
-    order = sorted(range(len(labels)), key=lambda at: at % columns)
-    figure.legend(
-        [marks[at] for at in order], [labels[at] for at in order], loc="outside upper center", ncols=columns, **options
-    )
+    for columns in dict.fromkeys(math.ceil(len(labels) / rows) for rows in range(1, len(labels) + 1)):
+        order = sorted(range(len(labels)), key=lambda at: at % columns)
+        entries = [marks[at] for at in order], [labels[at] for at in order]
+        drawn = figure.legend(*entries, loc="outside upper center", ncols=columns, **options)
+        if columns == 1 or drawn.get_window_extent().width <= figure.bbox.width:
+            return
+        drawn.remove()
 
 
 def short(name: str, most: int = 20) -> str:

@@ -58,7 +58,7 @@ def _tiles(fitted: SupplyProposal) -> Tiles:
     belief = model.filter(found.recent.amounts.to_numpy())[-1]
     tiles = [
         Tile(
-            f"The next {step}, {str(first.iloc[0])[:10]}",
+            f"The next {step},\n{str(first.iloc[0])[:10]}",
             number(first["mean"]),
             f"{level}\n{number(first.low)} to {number(first.high)}",
         ),

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from policysim.reports.document import Block, Document, Facts, Points, Section, Table, Text, Verdict
+from policysim.reports.figures import NO_BREAK, money_cell
 from policysim.scenarios.study.batch import Entry
 from policysim.scenarios.study.folder import REPORTS
-from policysim.scenarios.study.wording import counted, money_with_range
+from policysim.scenarios.study.wording import counted
 
 SWEEPS = (
     "For a sweep, the choice is the commonest, and each case has its own saving. The policy of least regret is the "
@@ -61,10 +62,11 @@ def blocks(entries: list[Entry], links: list[str] | None = None) -> list[Block]:
 def _choice(entry: Entry) -> str:
     if entry.failed == entry.cases:
         return "failed"
-    return (entry.choice or "none") + f" ({entry.chosen_in:,} of {entry.cases:,})" * (entry.chosen_in < entry.cases)
+    share = f"({entry.chosen_in:,} of {entry.cases:,})".replace(" ", NO_BREAK)
+    return (entry.choice or "none") + f" {share}" * (entry.chosen_in < entry.cases)
 
 
 def _saving(entry: Entry) -> str:
     if entry.saving_per_day is None:
         return ""
-    return money_with_range(entry.saving_per_day, entry.low, entry.high, entry.currency)
+    return money_cell(entry.saving_per_day, entry.low, entry.high, entry.currency)

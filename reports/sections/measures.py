@@ -93,7 +93,7 @@ def all_metrics(view: CaseView) -> Section:
                 ]
             )
         blocks.append(Table(["Measure", *group], rows, "l" + "r" * len(group)))
-    note = "Measures that are 0 under every policy are left out."
+    note = "Any that are 0 throughout are left out."
     if any(estimate.high > estimate.low for estimate in view.estimates.values()):
         note += f" In brackets, each figure's own {view.level} interval. To compare policies, use the differences."
     return Section("All measures", [*blocks, Text(note, "note")])

@@ -11,7 +11,7 @@ def regime_table(regimes: pd.DataFrame, unit: str, step: str = "day") -> Table:
         [
             str(row.regime),
             number(row.mean),
-            f"{number(row.low)} to {number(row.high)}",
+            number(row.low) + f" to {number(row.high)}" * (row.high > row.low),
             percent(row.share),
             number(row.stay_days) if row.stay_days < 1e6 else "for good",
         ]

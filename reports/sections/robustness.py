@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 from policysim.reports.document import Block, Table, Text
+from policysim.reports.figures import money_cell
 from policysim.reports.view import Views
 from policysim.scenarios.study.wording import (
     counted,
@@ -12,7 +13,6 @@ from policysim.scenarios.study.wording import (
     joined,
     key_in_words,
     money,
-    money_with_range,
     number,
     stated,
 )
@@ -63,7 +63,7 @@ def tables(views: Views) -> list[Block]:
     headings = ["Policy", "Cases chosen", *["Cases missing a requirement"] * has_misses]
     headings += ["Worst regret per day (interval)", "In case", "Mean regret"]
     note = "Regret is a policy's cost above that of the cheapest one" + " that meets the requirements" * has_misses
-    note += " in the same case." + " A case in which it misses them adds nothing to its regret." * has_misses
+    note += " in the same case." + " Cases in which it misses them are left out of its regret." * has_misses
     note += f" {_preparation(views)}"
     blocks: list[Block] = [Table(headings, rows, "l" + "r" * (len(headings) - 1), 0), Text(note.strip(), "note")]
     flips = list(views.whole("break_even").itertuples())
@@ -95,7 +95,7 @@ def _regrets(views: Views, row: dict[str, Any]) -> list[str]:
         return [""] * 3
     currency = views.cases[0].currency
     return [
-        money_with_range(row["worst_regret"], row["low"], row["high"], currency),
+        money_cell(row["worst_regret"], row["low"], row["high"], currency),
         str(views.record["cases"][row["worst_case"]]["number"]) if row["worst_regret"] else "",
         money(row["mean_regret"], currency),
     ]

@@ -51,7 +51,7 @@ def _by_period(
                 every = max(len(own) // 6, 1)
                 (handles[name],) = axes.plot(own.period, values(own), **look, markevery=every, ms=4, mfc="none")
         finish(axes, handles)
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(bottom=-0.03 * axes.get_ylim()[1])  # the axis would hide a line at 0
         label_axes(axes, "Period", label, whole="x")
         legend(figure, handles)
 

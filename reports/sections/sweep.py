@@ -1,6 +1,5 @@
 """Page one of a sweep: a line for each case."""
 
-import math
 import re
 from collections import Counter, defaultdict
 from importlib import import_module
@@ -8,11 +7,11 @@ from types import ModuleType
 from typing import Any
 
 from policysim.reports.document import Block, Facts, Points, Table, Text, Verdict
-from policysim.reports.figures import NO_BREAK
+from policysim.reports.figures import money_cell
 from policysim.reports.sections import robustness
 from policysim.reports.sections.decision import CAUTIONS, cautions_of, descriptions, gap_text
 from policysim.reports.view import CaseView, Views
-from policysim.scenarios.study.wording import counted, listed, measure, money, money_range
+from policysim.scenarios.study.wording import counted, listed, measure, money
 from policysim.scenarios.sweeps.keys import label_of, shown
 
 MAX_ROWS, MOST_REMARKS = 200, 8
@@ -56,7 +55,7 @@ def _in_words(views: Views, view: CaseView) -> str:
     values, names = view.record["values"], robustness.names(views)
     if view.label != label_of(values):
         return view.label
-    return ", ".join(f"{names[key]} = {shown(value)}" for key, value in values.items()) or view.label
+    return ", ".join(f"{names[key]} {shown(value)}" for key, value in values.items()) or view.label
 
 
 def remarks_on(views: Views, view: CaseView) -> list[str]:
@@ -157,9 +156,7 @@ def _outcome(view: CaseView) -> list[str]:
         return ["none", "", *[""] * len(view.service), ""]
     saving, text = view.recommendation[f"saving_per_{_saving_span(view)}"], money(0, view.currency, 0)
     if saving:
-        mean, low, high = (math.nan if end is None else end for end in saving.values())
-        text, span = money_range(mean, low, high, view.currency)
-        text += f" ({span.replace(' ', NO_BREAK)})" * (low != high)
+        text = money_cell(saving["mean"], saving["low"], saving["high"], view.currency)
     service = []
     for metric in view.service:
         now, before = (

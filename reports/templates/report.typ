@@ -2,7 +2,7 @@
 #let (ink, soft, rule, tint) = (rgb("#1c2329"), rgb("#56616b"), rgb("#d9dee3"), rgb("#eaf3f9"))
 #let note(body) = text(size: 7.5pt, fill: soft, body)
 // Long unbroken names may wrap, rather than run into the next column.
-#let wrappable(body) = body.replace(regex("[^\\s]{18,}"), found => found.text.clusters().join("\u{200b}"))
+#let wrappable(body, least: 18) = body.replace(regex("[^\\s]{" + str(least) + ",}"), found => found.text.clusters().join("\u{200b}"))
 
 #set document(date: none, title: content.title)
 #set text(font: "DejaVu Sans", size: 8.5pt, fill: ink, lang: "en")
@@ -22,15 +22,16 @@
     "none": (rgb("#d55e00"), rgb("#fcf0e7")),
   ).at(it.action)
   block(width: 100%, fill: fill, stroke: (left: 3.5pt + edge), inset: (x: 11pt, y: 10pt), {
-    par(text(size: 11pt, weight: "bold", it.sentence))
+    par(text(size: 11pt, weight: "bold", wrappable(it.sentence, least: 40)))
     for remark in it.remarks { par(remark) }
   })
 }
 
 // Labels, values and details each have a row, so that they line up when one wraps.
-#let tiles(it) = {
-  let longest = calc.max(..it.tiles.map(tile => tile.value.clusters().len()))
-  let size = if longest > (if it.tiles.len() > 4 { 8 } else { 11 }) { 11.5pt } else { 15pt }
+#let tiles(it) = layout(page => {
+  let room = (page.width + 6pt) / it.tiles.len() - 18.5pt
+  let widest = calc.max(..it.tiles.map(tile => measure(text(size: 15pt, weight: "bold", tile.value)).width))
+  let size = 15pt * calc.clamp(room / widest, 0.6, 1)
   block(breakable: false, grid(
     columns: it.tiles.map(_ => 1fr),
     column-gutter: 6pt,
@@ -40,7 +41,7 @@
     ..it.tiles.map(tile => text(size: size, weight: "bold", tile.value)),
     ..it.tiles.map(tile => note(tile.detail)),
   ))
-}
+})
 
 #let cell(it, x, y) = {
   let body = it.rows.at(y).at(x)
@@ -81,14 +82,17 @@
   )
 }))
 
+// A chart without a neighbour has its caption beside it.
 #let charts(it) = for pair in it.charts.chunks(2) {
+  let pictures = pair.map(chart => image(bytes(chart.svg), format: "svg", width: 100%, alt: chart.title + ". " + chart.caption))
+  let captions = pair.map(chart => note(chart.caption))
   block(breakable: false, above: 1.6em, below: 1.4em, grid(
-    columns: pair.map(_ => 50% - 7pt),
+    columns: (1fr, 1fr),
     column-gutter: 14pt,
     row-gutter: 4pt,
-    ..pair.map(chart => strong(chart.title)),
-    ..pair.map(chart => image(bytes(chart.svg), format: "svg", width: 100%, alt: chart.title + ". " + chart.caption)),
-    ..pair.map(chart => note(chart.caption)),
+    ..pair.map(chart => grid.cell(colspan: 3 - pair.len(), strong(chart.title))),
+    ..pictures,
+    ..if pair.len() == 2 { captions } else { (grid.cell(align: horizon, captions.first()),) },
   ))
 }
 
@@ -114,8 +118,13 @@
 #block(below: 0.9em, text(size: 19pt, weight: "bold", content.title))
 #text(fill: soft, content.subtitle)
 
-#for section in content.sections {
+#let mark(name) = [#metadata(none)#label(name)]
+#let page-of(name) = locate(label(name)).page()
+
+#for (number, section) in content.sections.enumerate() {
   if section.new_page { pagebreak(weak: true) }
+  let (start, end) = ("start" + str(number), "end" + str(number))
+  if section.own_page { mark(start) }
   if section.title != "" { heading(section.title) }
   for (at, it) in section.blocks.enumerate() {
     if it.kind == "table" {
@@ -124,5 +133,9 @@
       let is_long = it.rows.len() > 14
       block(breakable: is_long, sticky: not is_long and next in ("note", "facts"), results(it))
     } else { blocks.at(it.kind)(it) }
+  }
+  if section.own_page {
+    block(above: 0pt, below: 0pt, mark(end))  // outside a block, it would move on with the break
+    context if page-of(start) == page-of(end) { pagebreak(weak: true) }
   }
 }

@@ -11,7 +11,14 @@ def test_an_axis_keeps_to_one_unit():
     assert [label.get_text() for label in axes.get_yticklabels()][:4] == ["0", "5k", "10k", "15k"]
 
 
-@pytest.mark.parametrize("names", [["today", "yard_only", "forecast", "learned", "oracle"], list("abcdefghijkl")])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["today", "yard_only", "forecast", "learned", "oracle"],
+        list("abcdefghijkl"),
+        ["WAREHOUSE MINIMUM MW", "WAREHOUSE MAXIMUM MW"],
+    ],
+)
 def test_a_legend_reads_across_and_fits_the_chart(names):
     def draw(figure):
         axes = figure.subplots()

@@ -138,7 +138,15 @@ def test_a_case_that_no_policy_can_serve_is_not_held_against_the_best():
 def test_a_sweep_names_its_cases_in_words_and_describes_a_fixed_rule_once(tmp_path):
     shop = scenario({"rule": min_max(1, 4), "tuned": "base_stock"}, sweep={"shop.shortage_cost": [1, 3, 9, 30, 90]})
     page, pages = rendered(policysim.run(shop), tmp_path)
-    assert "<h2>Case 5: shortage cost = 90</h2>" in page
+    assert "<h2>Case 5: shortage cost 90</h2>" in page
     assert "At 1 or below, order up to 4." in pages[0]
     assert page.count("<dt>tuned</dt>") == 5
     assert page.count("<dt>rule</dt>") == 1 + page.count("<h2>All measures")
+
+
+@pytest.mark.parametrize(("count", "charts_on"), [(2, 0), (14, 1)])
+def test_charts_that_run_over_from_page_one_do_not_get_a_page_to_themselves(count, charts_on, tmp_path):
+    shop = scenario({f"rule {at}": min_max(at, 30) for at in range(count)})
+    _, pages = rendered(policysim.run(shop), tmp_path)
+    assert "Cost against the baseline" in pages[charts_on]
+    assert "Differences from the baseline" in pages[1]

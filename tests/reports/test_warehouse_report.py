@@ -72,9 +72,9 @@ def test_the_report_shows_the_chosen_fleet_and_keeps_names_as_text(folder):
 def test_a_case_says_when_its_saving_is_against_too_few_robots(folder):
     page = html.unescape((folder / "report.html").read_text())
     (conclusion,) = policysim.load(folder).conclusions
-    chosen = page.split(f": robots = {conclusion['case'][-1]}</h2>")[1].split("<table>")[0]
+    chosen = page.split(f": robots {conclusion['case'][-1]}</h2>")[1].split("<table>")[0]
     assert "against the baseline with too few robots" in chosen
-    assert "too few robots" not in page.split(": robots = 4</h2>")[1].split("<table>")[0]
+    assert "too few robots" not in page.split(": robots 4</h2>")[1].split("<table>")[0]
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
