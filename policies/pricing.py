@@ -50,7 +50,9 @@ def priced(
 
 
 def price_note(prices: dict[str, float]) -> list[str]:
-    told = " and ".join(f"the {key.replace('_', ' ')} were {price:,.5g}" for key, price in prices.items())
+    told = " and ".join(
+        f"the {key.replace('_', ' ')} were {float(f'{price:.3g}'):,.12g}" for key, price in prices.items()
+    )
     return [f"To meet the requirements, it acts as if {told}. It is charged the real costs."] * bool(prices)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import MONTHLY, AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import Formatter, MaxNLocator
 
@@ -123,6 +123,7 @@ def stack_rows(figure: Figure, names: list[str], parts: dict[str, tuple[list[flo
 
 def date_axis(axes: Axes) -> None:
     locator = AutoDateLocator(minticks=3, maxticks=6)
+    locator.intervald[MONTHLY] = [1, 2, 3, 4, 6, 12]  # between two and three years, no usual interval gives few enough
     formatter = ConciseDateFormatter(locator)
     # At the level of days, a bare "15" between two months reads as a year or a count.
     formatter.formats[2], formatter.zero_formats[2], formatter.offset_formats[2] = "%d %b", "%d %b", "%Y"

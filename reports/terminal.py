@@ -64,7 +64,7 @@ def solution(facts: dict[str, Any]) -> str:
     if extra and extra["mean"]:
         amount, span = money_range(extra["mean"], extra["low"], extra["high"], "")
         share = percent(extra["mean"] / facts["policy_cost"] if facts["policy_cost"] else math.nan, signed=True)
-        notes.append(f"That costs {amount} a day more than the policy itself (interval {span}), or {share}.")
+        notes.insert(0, f"That costs {amount} a day more than the policy itself (interval {span}), or {share}.")
     return " ".join([f"{facts['description']}.", *notes])
 
 

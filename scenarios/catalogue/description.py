@@ -42,7 +42,7 @@ def described(shop: ShopParameters, source: HistoryDemand, found: Fitted) -> tup
         ]
     )
     demand = f"{counted(len(fits), 'product')}, with {number(fits['mean'].sum())} units a day in all: {families}. "
-    demand += f"{fits.by_weekday.sum():,} have a weekday pattern. Products and days are independent"
+    demand += f"A weekday pattern was found for {fits.by_weekday.sum():,}. Products and days are independent"
     total = (
         pd.Series(np.concatenate([each.to_numpy() for each in units.values()]))
         .groupby(np.concatenate([each.index.to_numpy() for each in units.values()]))

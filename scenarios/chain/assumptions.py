@@ -80,7 +80,7 @@ def cost_note(model: ChainModel) -> str:
     text = "Cost is that of all the stages together."
     if model.season:
         text += (
-            " The range's is the margin that its products forgo against a clairvoyant's, who would earn "
+            " The range's cost is the margin that its products forgo against a clairvoyant's, who would earn "
             "{clairvoyant_margin_per_period} a period, with swaps and salvage. Sales lost to empty shelves are "
             "the shops'."
         )

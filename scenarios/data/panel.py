@@ -71,7 +71,7 @@ def panel(
             if are_zero
             else "treated as unknown, since the file lists zeros (see `missing_days`)"
         )
-        notes.append(f"A product has no row on {counted(unlisted.sum(), 'trading day')} in all: {outcome}.")
+        notes.append(f"{counted(unlisted.sum(), 'product-day')} without a row, though the shop traded: {outcome}.")
     daily[:, ~is_open] = 0
     return calendar, daily, closed
 

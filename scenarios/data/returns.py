@@ -29,13 +29,12 @@ def net_of_returns(table: pd.DataFrame, notes: list[str]) -> pd.Series:
     netted = units.copy()
     netted[order] = left
     unmatched = netted < 0
-    returned = f"{counted(is_return.sum(), 'negative line')} of {-units[is_return].sum():,.0f} units"
+    returned = f"{counted(is_return.sum(), 'negative line')}, of {-units[is_return].sum():,.0f} units in all"
+    partly = is_return.sum() - whole - unmatched.sum()
     notes.append(
-        f"{returned}: {whole:,} cancelled an earlier sale of the same size, and "
-        f"{is_return.sum() - whole - unmatched.sum():,} "
-        "were taken off a larger one."
-        + f" No sale was found for {listed('row', table.index[unmatched])}: left out."
-        * bool(unmatched.any())
+        f"{returned}: {whole:,} cancelled an earlier sale of the same size"
+        + (f", and {partly:,} came off a larger one." if partly else ".")
+        + f" No sale was found for {listed('row', table.index[unmatched])}: left out." * bool(unmatched.any())
     )
     return pd.Series(np.maximum(netted, 0), table.index)
 

@@ -23,7 +23,7 @@ def facts(model: PlantModel, given: Supply) -> dict[str, str]:
         model.truck_cost
     )
     return {
-        "Intake": f"{number(supply.mean)} t a day in the long run, {regimes}. A day's is {amounts}",
+        "Intake": f"{number(supply.mean)} t a day in the long run, {regimes}. A day's intake is {amounts}",
         "Shifts": f"0 to {model.max_shifts} a day, of {stated(model.shift_tonnes)} t each, booked in the evening, "
         f"{counted(model.lead_days, 'day')} ahead",
         "Yard": f"{stated(model.yard_tonnes)} t. What the day's shifts leave beyond that is diverted",

@@ -100,8 +100,10 @@ def _lead_time(shop: ShopParameters) -> str:
 
     if isinstance(shop.lead_time_hours, RandomLeadTime):
         chances = [f"{arrival(days)} ({percent(chance)})" for days, chance in shop.lead_days.items()]
-        return f"Random: an order placed at 18:00 arrives at 06:00 {_some(chances).replace(' and ', ' or ')}"
-    return f"{stated(shop.lead_time_hours)} hours: an order placed at 18:00 arrives at 06:00 {arrival(*shop.lead_days)}"
+        return f"Random: an order placed at 18:00 arrives at 06:00, {_some(chances).replace(' and ', ' or ')}"
+    return (
+        f"{stated(shop.lead_time_hours)} hours: an order placed at 18:00 arrives at 06:00, {arrival(*shop.lead_days)}"
+    )
 
 
 def _order_size(shop: ShopParameters) -> str:

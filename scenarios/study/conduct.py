@@ -19,7 +19,7 @@ from policysim.scenarios.study.judgement import Judgement
 from policysim.scenarios.study.recommendation import recommend
 from policysim.scenarios.study.record import Record
 from policysim.scenarios.study.replications import Replications
-from policysim.scenarios.study.robustness import one_at_a_time, regret_by_policy
+from policysim.scenarios.study.robustness import nearest_the_centre, one_at_a_time, regret_by_policy
 from policysim.scenarios.study.runner import Outcome, run_case
 from policysim.scenarios.study.stored_policies import MOST_CASES, packed
 from policysim.scenarios.study.tasks import Contender
@@ -27,7 +27,7 @@ from policysim.scenarios.sweeps.design import Values
 from policysim.scenarios.sweeps.keys import label_of
 from policysim.sim.errors import InputError, RunError, RunStopped
 
-ILLUSTRATED_CASES = 3  # a longer sweep illustrates one: that of its conclusion, or else the first
+ILLUSTRATED_CASES = 3  # a longer sweep illustrates one: that of its conclusion, or else the most central
 
 
 @dataclass
@@ -99,7 +99,7 @@ class Conduct:
         self._products += [] if outcome.products is None else [outcome.products]
         self._judged += [(outcome.resolved, judged)] * bool(self._conclusions)
         self._contenders += [outcome.contenders] * (count <= MOST_CASES)
-        if self.folder is None or count <= ILLUSTRATED_CASES or not self._outcomes:
+        if self.folder is None or count <= ILLUSTRATED_CASES:
             self._outcomes[judged.case.label] = outcome
 
     def _evidence_later(self, record: dict[str, Any]) -> Tables:
@@ -112,7 +112,8 @@ class Conduct:
     def _gathered(self, record: dict[str, Any], workers: Workers) -> Tables:
         shown = list(self._outcomes.values())
         if len(self.study.cases) > ILLUSTRATED_CASES:
-            label = record["conclusions"][0]["case"] if record["conclusions"] else shown[0].judged.case.label
+            central = list(record["cases"])[nearest_the_centre(self.study.scenario, self._points)]
+            label = record["conclusions"][0]["case"] if record["conclusions"] else central
             case = next(case for case in self.study.cases if case.case.label == label)
             shown = [self._outcomes.get(label) or run_case(case, workers, self.block_size)]
         tables = evidence.illustrations(shown, workers) | self._evidence.tables()

@@ -13,7 +13,7 @@ from scipy.special import ndtri, stdtrit
 from policysim.scenarios.schema import MAX_REPLICATIONS, Case
 from policysim.scenarios.study import statistics
 from policysim.scenarios.study.judgement import Judgement
-from policysim.scenarios.study.wording import number, stated
+from policysim.scenarios.study.wording import stated
 from policysim.sim.arrays import Floats
 from policysim.sim.metrics import COST
 
@@ -57,7 +57,7 @@ def doubts(judged: Judgement) -> list[str]:
     cause = "the pilot understated the spread"
     if case.run.replications == case.run.max_replications:
         cause = f"run.max_replications stopped it at {case.run.replications:,}"
-    reached = f"It reached {number(100 * widest / baseline)}%" if baseline else "The baseline costs nothing"
+    reached = f"It reached {np.ceil(1e5 * widest / baseline) / 1000:g}%" if baseline else "The baseline costs nothing"
     return [
         (
             f"The precision of {stated(100 * case.run.precision)}% was missed, as {cause}. {reached}; the intervals "

@@ -187,10 +187,10 @@ def _runner_up(judged: Judgement, acceptable: list[str]) -> list[str]:
     outcome = statistics.verdict(gap, judged.margin)
     if outcome == "worse":
         return []
-    reason = "more replications may separate them"
     if outcome == "equivalent":
         reason = f"they differ by at most {stated(100 * judged.case.run.indifference)}% of the baseline's cost"
-    return [f'The runner-up, "{second}", cannot be told apart from "{best}": {reason}.']
+        return [f'The runner-up, "{second}", is about as good as "{best}": {reason}.']
+    return [f'The runner-up, "{second}", cannot be told apart from "{best}": more replications may separate them.']
 
 
 def _passed_over(judged: Judgement, chosen: str | None) -> list[str]:

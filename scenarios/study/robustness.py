@@ -4,6 +4,7 @@ import math
 from itertools import chain, pairwise
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from policysim.scenarios.compute.workers import Workers
@@ -34,6 +35,18 @@ def regret_by_policy(regrets: pd.DataFrame, choices: list[str | None]) -> list[d
             | {"mean_regret": own.regret[own.acceptable].mean()}
         )
     return sorted(rows, key=lambda row: (row["misses"], row["worst_regret"]))
+
+
+def nearest_the_centre(scenario: Scenario, points: list[Point]) -> int:
+    """Its place among the points. A number counts as far as its share of the sweep's range, and anything else as 1."""
+    distances = np.zeros(len(points))
+    for key, centre in scenario.sweep.centre(scenario.stated).items():
+        values = [point.values.get(key, centre) for point in points]
+        if all(map(is_number, [centre, *values])):
+            distances += np.abs(np.array(values, float) - centre) / (np.ptp(np.array(values, float)) or 1)
+        else:
+            distances += [value != centre for value in values]
+    return int(distances.argmin())
 
 
 def one_at_a_time(scenario: Scenario, points: list[Point], probe: Probe, workers: Workers) -> Tables:

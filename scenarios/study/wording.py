@@ -21,7 +21,7 @@ def decimals_for(value: float, error: float = math.nan) -> int:
     """Three significant digits, and more if an interval's ends would otherwise look alike."""
     if not math.isfinite(value):
         return 0
-    places = 2 - math.floor(math.log10(abs(value))) if abs(value) > 1e-12 else 2
+    places = 2 - math.floor(math.log10(abs(float(f"{value:.3g}")))) if abs(value) > 1e-12 else 2
     if error > 0:
         finest = -math.floor(math.log10(error))
         places = min(max(places, finest), places + 2, finest + 2)
@@ -84,7 +84,7 @@ def stated(value: float) -> str:
 
 def measure(metric: Metric, value: float, currency: str = "") -> str:
     if metric.unit == "share":
-        return percent(value, 2 if 0 < value < 0.00995 else 1)
+        return "<0.01%" if 0 < value < 0.00005 else percent(value, 2 if 0 < value < 0.00995 else 1)
     return money(value, currency) if metric.unit == "money" else number(value) + _suffix(metric)
 
 

@@ -111,7 +111,7 @@ def test_a_pages_examples_run(page):
 def test_the_tutorial_goes_as_it_says(here):
     unrun, (_, first, careful, wrong, *_, tonight) = follow("tutorial.md", {})
     assert (unrun, (here / "runs/flour/report.html").exists()) == ([], True)
-    assert all(part in first for part in ("Switch to", "fill rate falls", "cannot be told apart"))
+    assert all(part in first for part in ("Switch to", "fill rate falls", "is about as good as"))
     savings = [
         policysim.load(f"runs/{name}").recommendation["base"]["saving_per_day"]["mean"] for name in ("flour", "careful")
     ]

@@ -50,9 +50,9 @@ def test_a_saving_inside_the_indifference_is_no_reason_to_switch():
     assert advice({"now": level(14), "less": level(13)}, run={"indifference": 0.1})["action"] == "keep"
 
 
-def test_a_runner_up_that_cannot_be_told_apart_is_named():
+def test_a_runner_up_that_is_as_good_is_named():
     found = advice({"now": level(20), "one": level(13), "same": min_max(12, 13)})
-    assert '"same", cannot be told apart' in found["remarks"][0]
+    assert '"same", is about as good as' in found["remarks"][0]
 
 
 def test_a_tuned_baseline_is_labelled():

@@ -355,3 +355,12 @@ def test_a_long_sweep_is_stored_whole_and_one_case_can_be_run_alone(here):
     assert stored.replications.astype({"case": str}).equals(policysim.run(given).replications.astype({"case": str}))
     alone = policysim.run(given.with_changes({"sweep.only": 58})).summary
     assert alone.equals(stored.summary[stored.summary.case == "shop.order_cost=57"].reset_index(drop=True))
+
+
+@pytest.mark.parametrize("out", [None, "out"])
+def test_a_long_sweep_shows_the_case_nearest_to_the_scenario_as_written(out, here):
+    sweep = {"shop.shortage_cost": [2, 4, 8, 30], "shop.unmet_demand": ["backorder", "lost"]}
+    given = scenario({"a": min_max(8, 14)}, run={"replications": 5}, sweep=sweep, shortage_cost=9, unmet_demand="lost")
+    results = policysim.run(given, out=out, report=False)
+    (shown,) = results.findings.evidence["cost_distribution"].case.unique()
+    assert results.record["cases"][shown]["values"] == {"shop.shortage_cost": 8, "shop.unmet_demand": "lost"}
