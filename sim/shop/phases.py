@@ -122,8 +122,11 @@ def _place_order(
 def _receive(net_stock: Ints, still_to_come: Ints, units: Ints) -> None:
     for lane in range(units.size):
         net_stock[lane] += units[lane]
-    for lane in range(units.size):  # apart, because `units` may be this very array
-        still_to_come[lane] -= units[lane]
+    if units.ctypes.data == still_to_come.ctypes.data:  # the usual case, in which subtracting would not vectorise
+        still_to_come[:] = 0
+    else:
+        for lane in range(units.size):
+            still_to_come[lane] -= units[lane]
 
 
 @njit(cache=True)
