@@ -53,12 +53,20 @@ def command(text, *options):
         return time.perf_counter() - started, most / 1e6
 
 
-def parallel():
+def on_dask(text):
+    with tempfile.TemporaryDirectory() as folder, dask_cluster(Path(folder, "cluster")) as (address, _):
+        return command(text, "--no-report", "--scheduler", address)[0]
+
+
+def parallel(rounds=2):
+    """The least of each, since whatever else the machine does only adds to a long run."""
     heading("Whole commands, without reports")
     for title, text in LONG.items():
-        two, one = (command(text, "--no-report", "--workers", count)[0] for count in "21")
-        with tempfile.TemporaryDirectory() as folder, dask_cluster(Path(folder, "cluster")) as (address, _):
-            dask, _ = command(text, "--no-report", "--scheduler", address)
+        times = [
+            [*(command(text, "--no-report", "--workers", count)[0] for count in "12"), on_dask(text)]
+            for _ in range(rounds)
+        ]
+        one, two, dask = map(min, zip(*times, strict=True))
         print(
             f"{title}: one worker {one:.0f} s; two are {one / two:.2f} times as fast; Dask takes "
             f"{dask / two:.2f} of their time"
